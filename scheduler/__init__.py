@@ -1,0 +1,1 @@
+"""The leader's work: promotion, reclaim, recurring jobs and retention."""

@@ -1,0 +1,1 @@
+"""The process pool: signals, heartbeats, time limits, reloads, systemd and metrics."""
