@@ -1,0 +1,80 @@
+"""The classes that may travel, by class and by stored name. Nothing else is ever made from stored bytes."""
+
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from rerail.codec import adapters
+from rerail.codec.adapters import Adapter
+from rerail.codec.annotations import Names, Search, local_classes
+from rerail.codec.tags import BUILT_IN
+
+
+def name_of(cls: type) -> str:
+    module = cls.__module__
+    if module in ("__main__", "__mp_main__"):  # a worker imports the script under its own name
+        main = sys.modules[module]
+        module = main.__spec__.name if main.__spec__ else Path(getattr(main, "__file__", module)).stem
+    return cls.__qualname__ if module == "builtins" else f"{module}.{cls.__qualname__}"
+
+
+class Registry:
+    """Needs no lock: every step of learning may be repeated, and a root is dropped only when all of it is known."""
+
+    def __init__(self) -> None:
+        self._by_class: dict[type, tuple[str, Adapter]] = {}
+        self._by_name: dict[str, type] = {}
+        self._unread: dict[object, tuple[Any, Names]] = {}
+
+    def register(self, cls: type, encode: Callable[[Any], Any] | None, decode: Callable[[Any], Any] | None) -> None:
+        if not isinstance(cls, type):
+            raise ValueError(f"register_type takes a class, not a {type(cls).__name__}.")
+        if cls in BUILT_IN:
+            raise ValueError(f"{name_of(cls)} is built in, and can't be registered.")
+        if callable(encode) and callable(decode):
+            self._add(cls, adapters.custom(cls, encode, decode))
+            self.learn(encode)
+        elif encode is None and decode is None and (adapter := adapters.automatic(cls)):
+            self._add(cls, adapter)
+            self._unread[object()] = (cls, {})
+        else:
+            raise ValueError(
+                f"register_type needs both an encode and a decode function for {name_of(cls)}. "
+                "Only enums, dataclasses, named tuples and pydantic models do without."
+            )
+
+    def learn(self, function: Callable[..., Any]) -> None:
+        """Annotations are read when a class is first missed: by then, names further down the module are defined."""
+        self._unread[object()] = (function, local_classes(function))
+
+    def by_class(self, cls: type) -> tuple[str, Adapter] | None:
+        if cls not in self._by_class:
+            self._read_annotations()
+        entry = self._by_class.get(cls)
+        if entry is None:
+            return None
+        # Of two classes with one name, the earlier would arrive as the later. That is right only for a script
+        # that has also been imported.
+        holder = self._by_name[entry[0]]
+        return entry if holder is cls or holder.__module__ != cls.__module__ else None
+
+    def by_name(self, name: str) -> Adapter | None:
+        if self._by_name.get(name) not in self._by_class:
+            self._read_annotations()
+        entry = self._by_class.get(self._by_name.get(name, object))
+        return entry[1] if entry else None
+
+    def _add(self, cls: type, adapter: Adapter) -> None:
+        name = name_of(cls)
+        self._by_name[name] = cls
+        self._by_class[cls] = (name, adapter)
+
+    def _read_annotations(self) -> None:
+        for key, (root, local) in self._unread.copy().items():
+            search = Search(root, local)
+            for cls in search.classes:
+                if cls not in self._by_class and (adapter := adapters.automatic(cls)):
+                    self._add(cls, adapter)
+            if search.complete:
+                self._unread.pop(key, None)
