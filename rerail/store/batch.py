@@ -1,0 +1,96 @@
+"""The bytes that carry some calls to one primary, and how its replies are shared out among them."""
+
+from typing import Any
+
+from rerail.errors import RedisUnavailable
+from rerail.store.calls import Call
+from rerail.store.cluster import hash_tag
+from rerail.store.connection import pack
+from rerail.store.url import Node
+
+# From Redis 7.2, WAIT covers only what its own connection wrote, and a script that is sent again writes nothing.
+# This write comes later in the replication stream than the first one. The leading DEL gets it into a full Redis.
+MARK = b"redis.call('DEL', KEYS[1]) redis.call('SET', KEYS[1], '') return redis.call('DEL', KEYS[1])"
+ASK_FOR_REPLICAS = pack(("INFO", "replication"))
+
+
+class Unconfirmed(RedisUnavailable):
+    """The primary has the write, and no replica said that it has."""
+
+
+class UnlistedReplica(Unconfirmed):
+    """The primary has a replica that the topology didn't list, so nobody waited for it."""
+
+
+class Parcel:
+    """A call on its way."""
+
+    __slots__ = ("call", "data", "durable", "node", "outcome", "replicated", "with_source")
+
+    def __init__(self, call: Call, durable: bool) -> None:
+        self.call = call
+        self.data: bytes = pack(call.command)
+        self.durable = durable
+        self.replicated = False
+        self.with_source = False
+        self.node: Node | None = None
+        self.outcome: Any = None
+        """The reply, or an exception."""
+
+
+class Batch:
+    def __init__(self, node: Node, parcels: list[Parcel], timeout: float) -> None:
+        self._node = node
+        self._parcels = parcels
+        self._durable = [parcel for parcel in parcels if parcel.durable]
+        self._marked: list[bytes] = []
+        loaded: set[bytes] = set()
+        commands = []
+        for parcel in parcels:
+            script = parcel.call.script
+            if parcel.with_source and script and script.sha not in loaded:
+                loaded.add(script.sha)
+                commands.append(pack(("EVAL", script.source, *parcel.call.command[2:])))
+            else:
+                commands.append(parcel.data)
+        if any(parcel.replicated for parcel in self._durable):
+            self._marked = list({parcel.call.key for parcel in self._durable})
+            commands += [pack(("EVAL", MARK, 1, _beside(key))) for key in self._marked]
+            commands.append(pack(("WAIT", 1, max(1, int(timeout * 500)))))
+        elif self._durable:
+            commands.append(ASK_FOR_REPLICAS)
+        self.data = b"".join(commands)
+        self.count = len(commands)
+
+    def answered(self, replies: list[Any]) -> None:
+        for parcel, reply in zip(self._parcels, replies, strict=False):
+            parcel.outcome = reply
+        if not self._durable:
+            return
+        doubt = self._doubt(replies[-1])
+        marks = dict(zip(self._marked, replies[len(self._parcels) :], strict=False))
+        for parcel in self._durable:
+            for failure in (parcel.outcome, marks.get(parcel.call.key), doubt):
+                if isinstance(failure, Exception):
+                    parcel.outcome = failure
+                    break
+
+    def _doubt(self, reply: Any) -> Exception | None:
+        if isinstance(reply, Exception):
+            return reply
+        message = f"No replica of Redis at {self._node} confirmed the write."
+        if self._marked:
+            return None if reply else Unconfirmed(message)
+        return UnlistedReplica(message) if b"state=online" in reply else None
+
+
+def fail(parcels: list[Parcel], failure: Exception) -> None:
+    # Without its traceback, which would tie the connection and the payloads into a cycle.
+    failure = failure.with_traceback(None)
+    for parcel in parcels:
+        parcel.outcome = failure
+
+
+def _beside(key: bytes) -> bytes:
+    """An unused key in the same slot."""
+    return (b"{%b}" % key if hash_tag(key) == key else key) + b"~mark"
