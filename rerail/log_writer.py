@@ -15,6 +15,8 @@ from collections.abc import Callable
 from contextlib import suppress
 from fcntl import LOCK_EX, LOCK_NB, LOCK_UN, lockf
 
+from rerail.memory_file import memory_file
+
 STDERR = 2
 MAX_BACKLOG = 1_000_000
 STUCK_AFTER = 2.0
@@ -30,7 +32,7 @@ class Turns:
     """Whose turn it is to write: a lock on a file in memory, which the kernel frees when its holder dies."""
 
     def __init__(self, fd: int | None = None) -> None:
-        self.fd = os.memfd_create("rerail-log") if fd is None else fd
+        self.fd = memory_file("rerail-log") if fd is None else fd
         os.ftruncate(self.fd, 1)
         self._shared = mmap.mmap(self.fd, 1)
         self._refused_since: float | None = None
