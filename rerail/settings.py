@@ -12,7 +12,7 @@ from rerail.errors import SettingsError
 from rerail.host import usable_cpus, working_directory
 from rerail.names import check_namespace
 from rerail.parsers import FOREVER, OFF, choice, duration, or_none, size, whole
-from rerail.store.url import parse_url, redact
+from rerail.store.url import parse_url
 
 DEFAULT = "the default"
 
@@ -114,12 +114,14 @@ class Settings:
     def with_app(self, redis_url: str | None, namespace: str | None) -> "Settings":
         """These settings with what was passed to `App(...)`, which may replace a default but nothing that was set."""
         merged = self._overlaid(redis_url, namespace)
-        for name, meaning, shown in (("redis_url", parse_url, redact), ("namespace", str, str)):
-            ours, apps = getattr(self, name), getattr(merged, name)
-            if name in self.sources and meaning(ours) != meaning(apps):
+        for name, ours, apps in (
+            ("redis_url", parse_url(self.redis_url), parse_url(merged.redis_url)),
+            ("namespace", self.namespace, merged.namespace),
+        ):
+            if name in self.sources and ours != apps:
                 raise SettingsError(
-                    f"{name} is {shown(ours)} from {self.source(name)}, but {shown(apps)} from {merged.source(name)}"
-                    f"{' (the passwords differ)' if shown(ours) == shown(apps) else ''}. "
+                    f"{name} is {ours} from {self.source(name)}, but {apps} from {merged.source(name)}"
+                    f"{', with another login or other options' if str(ours) == str(apps) else ''}. "
                     "Producers and workers would miss each other: remove one of the two, or make them the same."
                 )
         return merged
