@@ -41,10 +41,12 @@ class Turns:
         try:
             lockf(self.fd, LOCK_EX | LOCK_NB)
         except BlockingIOError:
-            return self._holder_is_stuck()
-        self._refused_since = None
+            if not self._holder_is_stuck():
+                return False
+        else:
+            self._refused_since = None
         if self._shared[0] and _has_room(STDERR):
-            os.write(STDERR, b"\n")  # The last holder was killed in mid-line.
+            os.write(STDERR, b"\n")  # The last holder was killed or frozen in mid-line.
             self._shared[0] = 0
         return not self._shared[0]
 
