@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 from rerail.codec.tags import Refused
 from rerail.errors import UnknownType
 
-type Fields = dict[str, Any]
+Fields = dict[str, Any]
 
 _HEAP_TYPE = 1 << 9
 _TEXT_TYPES = {"Url", "MultiHostUrl", "_BaseUrl", "_BaseMultiHostUrl", "_IPAddressBase"}

@@ -10,7 +10,7 @@ from typing import Annotated, Any, ClassVar, ForwardRef, Literal, NewType, TypeV
 
 from rerail.codec.adapters import is_model
 
-type Names = Mapping[str, Any]
+Names = Mapping[str, Any]
 
 
 def local_classes(function: Callable[..., Any]) -> Names:
@@ -29,7 +29,7 @@ class Search:
         self.classes: list[type] = []
         self.complete = True
         self._local = local
-        self._seen: dict[tuple[int | str, int], Any] = {}
+        self._seen: dict[object, Any] = {}
         if isinstance(root, type):
             self._visit(root, {})
         else:

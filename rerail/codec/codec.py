@@ -1,13 +1,15 @@
 """Encodes and decodes calls and results."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 from rerail.codec.packing import TOO_DEEP, lower, pack
 from rerail.codec.registry import Registry
 from rerail.codec.tags import SCALARS, Refused
 from rerail.codec.unpacking import CORRUPT, unpack
 from rerail.errors import Unreadable
+
+T = TypeVar("T")
 
 
 class Codec:
@@ -16,7 +18,7 @@ class Codec:
     def __init__(self) -> None:
         self._registry = Registry()
 
-    def register[T](
+    def register(
         self, cls: type[T], encode: Callable[[T], Any] | None = None, decode: Callable[[Any], T] | None = None
     ) -> None:
         """Let instances of exactly this class travel."""

@@ -11,12 +11,16 @@ from rerail.codec.annotations import Names, Search, local_classes
 from rerail.codec.tags import BUILT_IN
 
 
+def module_name(module: str) -> str:
+    """What a worker will call this module: it imports a script under the script's own name."""
+    if module not in ("__main__", "__mp_main__"):
+        return module
+    main = sys.modules[module]
+    return main.__spec__.name if main.__spec__ else Path(getattr(main, "__file__", module)).stem
+
+
 def name_of(cls: type) -> str:
-    module = cls.__module__
-    if module in ("__main__", "__mp_main__"):  # a worker imports the script under its own name
-        main = sys.modules[module]
-        module = main.__spec__.name if main.__spec__ else Path(getattr(main, "__file__", module)).stem
-    return cls.__qualname__ if module == "builtins" else f"{module}.{cls.__qualname__}"
+    return cls.__qualname__ if cls.__module__ == "builtins" else f"{module_name(cls.__module__)}.{cls.__qualname__}"
 
 
 class Registry:
@@ -51,6 +55,10 @@ class Registry:
     def by_class(self, cls: type) -> tuple[str, Adapter] | None:
         if cls not in self._by_class:
             self._read_annotations()
+        return self.known(cls)
+
+    def known(self, cls: type) -> tuple[str, Adapter] | None:
+        """Like `by_class`, but reads no annotations."""
         entry = self._by_class.get(cls)
         if entry is None:
             return None

@@ -13,14 +13,13 @@ from decimal import Decimal
 from pathlib import PosixPath, PurePosixPath, PureWindowsPath
 from typing import Any
 from uuid import UUID
-from zoneinfo import ZoneInfo
 
 from msgpack import ExtType
 
 from rerail.errors import UnknownType
 
-type Split = Callable[[Any], Iterable[Any]]
-type Build = Callable[[list[Any]], Any]
+Split = Callable[[Any], Iterable[Any]]
+Build = Callable[[list[Any]], Any]
 
 MICROSECOND = timedelta(microseconds=1)
 
@@ -47,7 +46,7 @@ def _split_timezone(zone: Any) -> Iterable[Any]:
     return (offset // MICROSECOND, *name)
 
 
-def _split_zone(zone: ZoneInfo) -> Iterable[Any]:
+def _split_zone(zone: Any) -> Iterable[Any]:
     try:
         _build_zone([zone.key or ""])
     except UnknownType:
@@ -55,7 +54,9 @@ def _split_zone(zone: ZoneInfo) -> Iterable[Any]:
     return (zone.key,)
 
 
-def _build_zone(parts: list[Any]) -> ZoneInfo:
+def _build_zone(parts: list[Any]) -> tzinfo:
+    from zoneinfo import ZoneInfo  # slow to import
+
     try:
         return ZoneInfo(*parts)
     except (KeyError, OSError, ValueError):
@@ -67,10 +68,11 @@ def _build_zone(parts: list[Any]) -> ZoneInfo:
 def _build_pydantic_zone(parts: list[Any]) -> tzinfo:
     plain = timezone(timedelta(0, *parts))
     core = sys.modules.get("pydantic_core")
-    return core.TzInfo(*parts) if core else plain  # the two are equal
+    zone: tzinfo = core.TzInfo(*parts) if core else plain  # the two are equal
+    return zone
 
 
-_TABLE: list[tuple[int, type, Split, Build]] = [
+_TABLE: list[tuple[int, type | str, Split, Build]] = [
     (1, tuple, iter, tuple),
     (2, dict, _split_mapping, _build_dict),
     (3, set, iter, set),
@@ -79,12 +81,11 @@ _TABLE: list[tuple[int, type, Split, Build]] = [
     # bytearray(n) would allocate whatever corrupt data asks for.
     (6, bytearray, lambda b: (bytes(b),), lambda p: bytearray().join(p)),
     (7, complex, lambda c: (c.real, c.imag), lambda p: complex(*p)),
-    (8, datetime, lambda d: (d.year, d.month, d.day, *_split_time(d)), lambda p: datetime(*p[:-1], fold=p[8])),  # type: ignore[misc]
+    (8, datetime, lambda d: (d.year, d.month, d.day, *_split_time(d)), lambda p: datetime(*p[:-1], fold=p[8])),
     (9, date, lambda d: (d.year, d.month, d.day), lambda p: date(*p)),
-    (10, time, _split_time, lambda p: time(*p[:-1], fold=p[5])),  # type: ignore[misc]
+    (10, time, _split_time, lambda p: time(*p[:-1], fold=p[5])),
     (11, timedelta, lambda d: (d.days, d.seconds, d.microseconds), lambda p: timedelta(*p)),
     (12, timezone, _split_timezone, lambda p: timezone(timedelta(microseconds=p[0]), *p[1:])),
-    (13, ZoneInfo, _split_zone, _build_zone),
     (14, Decimal, lambda d: (str(d),), lambda p: Decimal("".join(p))),
     (15, UUID, lambda u: (u.bytes,), lambda p: UUID(bytes=b"".join(p))),
     (16, PosixPath, lambda p: (str(p),), lambda p: PosixPath("".join(p))),
@@ -94,13 +95,16 @@ _TABLE: list[tuple[int, type, Split, Build]] = [
     (20, Counter, _split_mapping, lambda p: Counter(_build_dict(p))),
     (21, deque, lambda d: (d.maxlen, *d), lambda p: deque(p[1:], p[0])),
     (22, range, lambda r: (r.start, r.stop, r.step), lambda p: range(*p)),
+    # By name, so that nothing has to be imported. TzInfo is the zone of every datetime that pydantic has parsed.
+    (13, "zoneinfo.ZoneInfo", _split_zone, _build_zone),
+    (23, "pydantic_core._pydantic_core.TzInfo", lambda z: (z.utcoffset(None).total_seconds(),), _build_pydantic_zone),
 ]
 
 USER = ExtType(0, b"")  # then the class's name and its state
-PYDANTIC_ZONE = ExtType(23, b"")  # the tzinfo of every aware datetime that pydantic has parsed
+ROWS = ExtType(24, b"")  # a list of tuples of scalars, such as a query's rows: one tag does for all
 
-SPLITTERS: dict[type, tuple[ExtType, Split]] = {cls: (ExtType(code, b""), split) for code, cls, split, _ in _TABLE}
-BUILDERS: dict[int, Build] = {code: build for code, _, _, build in _TABLE} | {PYDANTIC_ZONE.code: _build_pydantic_zone}
+SPLITTERS = {kind: (ExtType(code, b""), split) for code, kind, split, _ in _TABLE}
+BUILDERS: dict[int, Build] = {code: build for code, _, _, build in _TABLE} | {ROWS.code: lambda p: list(map(tuple, p))}
 
 # Exactly these types go to msgpack as they are. It would also take bytearray and memoryview, and make bytes of them.
 SCALARS = frozenset({type(None), bool, int, float, str, bytes})

@@ -18,19 +18,17 @@ _TAG = object()
 _USER_CODE = USER.code
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True)
 class Foreign:
     """Stands in for an object whose class this process doesn't know: the class's name and the stored state."""
 
     name: str
     value: Any
 
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, Foreign) and (self.name, self.value) == (other.name, other.value)
-
     def __hash__(self) -> int:
         # The object may have been a key, though its state is a dict.
-        return hash((self.name, repr(self.value)))
+        parts = self.value.values() if type(self.value) is dict else [self.value]
+        return hash((self.name, frozenset(map(repr, parts))))
 
 
 def unpack(data: bytes, registry: Registry, lenient: bool) -> Any:
