@@ -32,7 +32,7 @@ class ThrowawayRedis:
 
     process: subprocess.Popen[bytes]
 
-    def __init__(self, *server_args: str, directory: str | Path | None = None, port: int | None = None) -> None:
+    def __init__(self, *server_args: object, directory: str | Path | None = None, port: int | None = None) -> None:
         program = shutil.which("redis-server") or shutil.which("valkey-server")
         if program is None:
             raise RerailError(

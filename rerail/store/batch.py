@@ -15,7 +15,7 @@ ASK_FOR_REPLICAS = pack(("INFO", "replication"))
 
 
 class Unconfirmed(RedisUnavailable):
-    """The primary has the write, and no replica said that it has."""
+    """The primary has the write, and too few replicas said that they have."""
 
 
 class UnlistedReplica(Unconfirmed):
@@ -25,13 +25,13 @@ class UnlistedReplica(Unconfirmed):
 class Parcel:
     """A call on its way."""
 
-    __slots__ = ("call", "data", "durable", "node", "outcome", "replicated", "with_source")
+    __slots__ = ("call", "data", "durable", "node", "outcome", "replicas", "with_source")
 
     def __init__(self, call: Call, durable: bool) -> None:
         self.call = call
         self.data: bytes = pack(call.command)
         self.durable = durable
-        self.replicated = False
+        self.replicas = 0
         self.with_source = False
         self.node: Node | None = None
         self.outcome: Any = None
@@ -53,10 +53,11 @@ class Batch:
                 commands.append(pack(("EVAL", script.source, *parcel.call.command[2:])))
             else:
                 commands.append(parcel.data)
-        if any(parcel.replicated for parcel in self._durable):
+        self._replicas = max(parcel.replicas for parcel in self._durable) if self._durable else 0
+        if self._replicas:
             self._marked = list({parcel.call.key for parcel in self._durable})
             commands += [pack(("EVAL", MARK, 1, _beside(key))) for key in self._marked]
-            commands.append(pack(("WAIT", 1, max(1, int(timeout * 500)))))
+            commands.append(pack(("WAIT", self._replicas, max(1, int(timeout * 500)))))
         elif self._durable:
             commands.append(ASK_FOR_REPLICAS)
         self.data = b"".join(commands)
@@ -78,10 +79,12 @@ class Batch:
     def _doubt(self, reply: Any) -> Exception | None:
         if isinstance(reply, Exception):
             return reply
-        message = f"No replica of Redis at {self._node} confirmed the write."
-        if self._marked:
-            return None if reply else Unconfirmed(message)
-        return UnlistedReplica(message) if b"state=online" in reply else None
+        if not self._replicas:
+            return UnlistedReplica(self._shortfall(0)) if b"state=online" in reply else None
+        return Unconfirmed(self._shortfall(reply)) if reply < self._replicas else None
+
+    def _shortfall(self, confirmed: int) -> str:
+        return f"{'Not every' if confirmed else 'No'} replica of Redis at {self._node} confirmed the write."
 
 
 def fail(parcels: list[Parcel], failure: Exception) -> None:

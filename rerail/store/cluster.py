@@ -104,17 +104,17 @@ class Cluster(Topology):
         if not ranges:
             raise RedisUnavailable(f"Redis at {asked} knows of no slots. Is the Cluster set up?")
         owners: list[Node | None] = [None] * SLOTS
-        members, replicated = [], set()
+        members, replicas = [], {}
         for first, last, *servers in ranges:
             # A node that doesn't know an address leaves it out, and means the one that it was reached at.
             nodes = [Node(host.decode() if host else asked.host, port) for host, port, *_ in servers]
             owners[first : last + 1] = nodes[:1] * (last + 1 - first)
             members += nodes
-            if len(nodes) > 1:
-                replicated.add(nodes[0])
+            # One is enough: a Cluster promotes the replica that has most, and a manual failover lets it catch up.
+            replicas[nodes[0]] = min(1, len(nodes) - 1)
         current = {*members, *self._address.nodes}
         self._known = tuple(node for node in dict.fromkeys([*self._known, *members]) if node in current)
-        self.replicated, self._owners, self._suspects = frozenset(replicated), owners, set()
+        self._replicas, self._owners, self._suspects = replicas, owners, set()
 
     def _shunned(self, node: Node) -> bool:
         since = self._silent_since.get(node)

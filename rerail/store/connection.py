@@ -138,11 +138,12 @@ class Pool:
         options: dict[str, Any] = {"db": self._db, "socket_timeout": timeout, "lib_name": None, "lib_version": None}
         if self.login != Login():
             options |= {"username": self.login.username, "password": self.login.password or ""}
+        kind: Any = redis.UnixDomainSocketConnection
         if not node.port:
-            return redis.UnixDomainSocketConnection(node.host, socket_connect_timeout=timeout, **options)
+            return kind(node.host, socket_connect_timeout=timeout, **options)
         options |= {"host": node.host, "port": node.port}
         options |= {"socket_keepalive": True, "socket_keepalive_options": KEEPALIVE}
-        kind: Any = redis.Connection if self._tls is None else redis.SSLConnection
+        kind = redis.Connection if self._tls is None else redis.SSLConnection
         return kind(**options, **self._tls or {})
 
     def _explain(self, node: Node, error: Exception) -> OSError | RedisRefused:

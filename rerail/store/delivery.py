@@ -8,7 +8,7 @@ from random import random
 from time import monotonic
 
 from rerail.errors import RedisRefused, RedisUnavailable, RerailError
-from rerail.store.batch import Parcel, UnlistedReplica
+from rerail.store.batch import Parcel, Unconfirmed, UnlistedReplica
 from rerail.store.calls import Pause
 from rerail.store.connection import Pool, Stale
 from rerail.store.failures import explain
@@ -37,6 +37,8 @@ class Delivery:
         pause, detours = FIRST_PAUSE, 0
         if parcels and parcels[0].node is None:
             yield from self._send(parcels)
+        elif parcels and isinstance(parcels[0].outcome, TimeoutError):
+            deadline -= self._pool.timeout
         while failed := [parcel for parcel in parcels if isinstance(parcel.outcome, Exception)]:
             at_once = [parcel for parcel in failed if self._judge(parcel)]
             if at_once and detours < MOST_DETOURS:
@@ -59,6 +61,8 @@ class Delivery:
         error = explain(node, failure)
         if isinstance(failure, OSError):
             self._pool.drop(node)  # Its other connections are likely to be as dead, and would each cost a try.
+        if isinstance(error, Unconfirmed):
+            self._topology.fell_short()
         if isinstance(error, RedisUnavailable):
             self._topology.suspect(node, silent=isinstance(failure, TimeoutError))
         return error
@@ -78,7 +82,7 @@ class Delivery:
                 continue
             if parcel.durable:
                 unlisted = node == parcel.node and isinstance(parcel.outcome, UnlistedReplica)
-                parcel.replicated = unlisted or node in topology.replicated
+                parcel.replicas = topology.replicas_to_wait_for(node) or int(unlisted)
             parcel.node = node
             routes.setdefault(node, []).append(parcel)
         if routes:

@@ -119,7 +119,8 @@ class Link:
                     elif isinstance(request, list):
                         reply = await self.acall_many(request)
                     else:
-                        reply = await asyncio.sleep(request.seconds)
+                        await asyncio.sleep(request.seconds)
+                        reply = None
                 except RerailError as error:
                     request = op.throw(error)
                 else:

@@ -11,6 +11,8 @@ from rerail.store.url import Login, Node, RedisAddress
 
 DISCOVERY_TIMEOUT = 0.5
 SENTINEL_CHECK_EVERY = 0.5
+FAILOVER_SHOWS_WITHIN = 3.0
+SENTINELS_NOTICE_WITHIN = 30.0
 
 
 class Topology:
@@ -20,8 +22,7 @@ class Topology:
         self._address = address
         self._primary: Node | None = address.nodes[0]
         self._errors: list[RerailError] = []
-        self.replicated: frozenset[Node] = frozenset()
-        """Primaries that are said to have a working replica."""
+        self._replicas: dict[Node, int] = {}
 
     def primary(self, key: bytes) -> Node:
         """Raises a RerailError if there is none worth trying."""
@@ -31,6 +32,12 @@ class Topology:
 
     def key_for_each_primary(self) -> list[bytes]:
         return [b""]
+
+    def replicas_to_wait_for(self, node: Node) -> int:
+        return self._replicas.get(node, 0)
+
+    def fell_short(self) -> None:
+        """Fewer replicas than that confirmed a write."""
 
     def in_doubt(self, key: bytes) -> bool:
         """Whether to `refresh` before sending to this key's primary."""
@@ -66,13 +73,23 @@ class Sentinels(Topology):
         self._pool = Pool(address.sentinel_login, 0, address.tls, min(timeout, DISCOVERY_TIMEOUT))
         self._suspected = False
         self._trusted_until = 0.0
-        self._resting_until = 0.0
+        self._short_since = float("-inf")
+
+    def replicas_to_wait_for(self, node: Node) -> int:
+        """All that work, since in a manual failover the others go on confirming writes that the promoted one lacks.
+
+        If one is missing and no failover follows, it is merely sick, and any one will do until it is listed as down.
+        """
+        listed = super().replicas_to_wait_for(node)
+        merely_sick = FAILOVER_SHOWS_WITHIN < monotonic() - self._short_since < SENTINELS_NOTICE_WITHIN
+        return min(listed, 1) if merely_sick else listed
+
+    def fell_short(self) -> None:
+        if monotonic() - self._short_since > SENTINELS_NOTICE_WITHIN:
+            self._short_since = monotonic()
 
     def in_doubt(self, key: bytes) -> bool:
-        if self._primary is None:
-            return True
-        now = monotonic()
-        return (self._suspected or now > self._trusted_until) and now > self._resting_until
+        return self._primary is None or self._suspected or monotonic() > self._trusted_until
 
     def suspect(self, node: Node, *, silent: bool = False) -> None:
         self._suspected |= node == self._primary
@@ -83,7 +100,7 @@ class Sentinels(Topology):
         errors = []
         for sentinel in self._sentinels:
             try:
-                primary, replicated = self._ask(sentinel)
+                primary, replicas = self._ask(sentinel)
             except (OSError, RerailError) as error:
                 errors.append(explain(sentinel, error))
                 self._sentinels = to_back(self._sentinels, sentinel)
@@ -91,17 +108,18 @@ class Sentinels(Topology):
             if suspected and primary == self._primary:
                 # This Sentinel may be cut off from the others, so the next one gets a turn.
                 self._sentinels = to_back(self._sentinels, sentinel)
-            self.replicated = frozenset([primary] * replicated)
-            self._primary = primary
+            if primary != self._primary:
+                self._short_since = float("-inf")
+            self._replicas, self._primary = {primary: replicas}, primary
             return
         # Silent Sentinels mustn't use up the time of callers whose primary is well.
-        self._resting_until = monotonic() + 10 * (monotonic() - began)
+        self._trusted_until += 10 * (monotonic() - began)
         self._errors = errors
 
     def close(self) -> None:
         self._pool.close()
 
-    def _ask(self, sentinel: Node) -> tuple[Node, bool]:
+    def _ask(self, sentinel: Node) -> tuple[Node, int]:
         service = self._address.service
         questions = ("SENTINEL", "GET-MASTER-ADDR-BY-NAME", service), ("SENTINEL", "REPLICAS", service)
         named, replicas = self._pool.ask(sentinel, *questions)
@@ -115,7 +133,7 @@ class Sentinels(Topology):
             if isinstance(reply, Exception):
                 raise explain(sentinel, reply)
         primary = Node(named[0].decode(), int(named[1]))
-        return primary, any(_follows(primary, replica) for replica in replicas)
+        return primary, sum(_follows(primary, replica) for replica in replicas)
 
 
 def _follows(primary: Node, description: list[Any]) -> bool:
