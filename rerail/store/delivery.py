@@ -20,8 +20,8 @@ LONGEST_PAUSE = 0.25
 MOST_DETOURS = 5
 UNCERTAIN = "What was sent may or may not exist in Redis; sending it again is safe."
 
-type Routes = dict[Node, list[Parcel]]
-type Step = Routes | Pause | Topology
+Routes = dict[Node, list[Parcel]]
+Step = Routes | Pause | Topology
 """Send these and set their outcomes; sleep; or refresh the topology."""
 
 

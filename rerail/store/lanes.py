@@ -20,8 +20,8 @@ from rerail.store.url import Node
 
 BATCH_CALLS = 500
 
-type Loop = asyncio.AbstractEventLoop
-type Order = tuple[list[Parcel], asyncio.Future[None]]
+Loop = asyncio.AbstractEventLoop
+Order = tuple[list[Parcel], asyncio.Future[None]]
 
 # Only its loop's callbacks keep a lane alive, so closing the loop frees the lane and closes its socket.
 _lanes: WeakValueDictionary[tuple[Loop, Pool, Node, bool], "Lane"] = WeakValueDictionary()

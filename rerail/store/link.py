@@ -7,7 +7,7 @@ to the others, and can hand a reply to the wrong caller after a signal handler h
 import asyncio
 import time
 from dataclasses import replace
-from typing import Any
+from typing import Any, TypeVar
 
 from hiredis import ReplyError
 
@@ -21,6 +21,8 @@ from rerail.store.connection import Connection, Pool, pack
 from rerail.store.delivery import Delivery, Routes
 from rerail.store.topology import Sentinels, Topology
 from rerail.store.url import parse_url
+
+T = TypeVar("T")
 
 
 class Link:
@@ -89,7 +91,7 @@ class Link:
                 await lanes.refresh(step)
         return [parcel.outcome for parcel in parcels]
 
-    def run[T](self, op: Op[T]) -> T:
+    def run(self, op: Op[T]) -> T:
         try:
             request = next(op)
             while True:
@@ -109,7 +111,7 @@ class Link:
             result: T = end.value
             return result
 
-    async def arun[T](self, op: Op[T]) -> T:
+    async def arun(self, op: Op[T]) -> T:
         try:
             request = next(op)
             while True:

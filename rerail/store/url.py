@@ -11,7 +11,7 @@ from urllib.parse import unquote
 
 from rerail.errors import SettingsError
 
-type Kind = Literal["standalone", "unix", "sentinel", "cluster"]
+Kind = Literal["standalone", "unix", "sentinel", "cluster"]
 
 SCHEMES: dict[str, Kind] = {
     "redis": "standalone",
