@@ -109,7 +109,7 @@ CELERY = Contender(
 RQ = Contender(
     "RQ", 800, _producer(_PYTHON, "rq_app"), lambda work: [_peer(_RQ), _peer(_RQ)], True,
     "2 `SimpleWorker`s (no fork for each job) with the scheduler, no results; `enqueue_many`.",
-    "A dead worker's job is retried or marked as failed by a later clean-up, unless it died between pop and start.",
+    "A dead worker's job is retried or marked as failed by a later clean-up.",
 )  # fmt: skip
 
 EVERYONE = (RERAIL, BULLMQ, DRAMATIQ, TASKIQ, HUEY, CELERY, RQ)

@@ -61,7 +61,7 @@ MEASUREMENTS = (
             Row("p50", "Pick-up on an idle pool, median", "ms"),
             Row("p99", "Pick-up on an idle pool, p99", "ms", (_TWICE_THE_SAFE,)),
             Row("late", "Lateness of delayed jobs, p99", "ms", (beats(20, (BULLMQ,)),)),
-            Row("least", "Least lateness (below 0 is early)", "ms", (at_least(0),)),
+            Row("least", "Least lateness, where below 0 is early", "ms", (at_least(0),)),
         ),
         EVERYONE,
         rounds=3,

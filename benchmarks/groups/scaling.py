@@ -128,7 +128,12 @@ MEASUREMENTS = (
         "parked",
         parked,
         (
-            Row("pick_up", "100,000 jobs parked in 10,000 groups: others' median pick-up", "x", (at_most(1.2),)),
+            Row(
+                "pick_up",
+                "100,000 jobs parked in 10,000 groups: others' median pick-up, against none",
+                "ratio",
+                (at_most(1.2),),
+            ),
             Row("kept", "The same: throughput of ungated jobs", "% kept", (at_least(90),)),
             Row("script", "The same: longest script while they are parked", "ms", (at_most(20),)),
             Row("idle", "The same: CPU of pool and Redis while nothing may run", "% of a core", (at_most(2),)),
@@ -146,6 +151,6 @@ MEASUREMENTS = (
     Measurement(
         "ten_million",
         ten_million,
-        (Row("cost", "Time to run a job with ten million stored, against 100,000", "x", (at_most(1.3),)),),
+        (Row("cost", "Time to run a job with ten million stored, against 100,000", "ratio", (at_most(1.3),)),),
     ),
 )
