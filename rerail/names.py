@@ -2,7 +2,8 @@
 
 import re
 
-_KEY_PART = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_.:-]{0,63}")
+QUEUE_PATTERN = r"[A-Za-z0-9_][A-Za-z0-9_.:-]{0,63}"
+_KEY_PART = re.compile(QUEUE_PATTERN)
 MAX_NAME_BYTES = 255
 
 

@@ -4,11 +4,15 @@ An operation is a generator: it yields requests and is sent their replies. `Link
 so sync and async callers share every operation.
 """
 
-from collections.abc import Generator
+from collections.abc import Generator, Iterable
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
-type Word = bytes | str | int
+from rerail.errors import RerailError
+
+T = TypeVar("T")
+
+Word = bytes | str | int
 
 
 class Script(NamedTuple):
@@ -33,8 +37,38 @@ class Pause(NamedTuple):
     seconds: float
 
 
-type Request = Call | list[Call] | Pause
+Request = Call | list[Call] | Pause
 """A failed `Call` raises inside the operation. A list is pipelined, and a `RerailError` stands in place of each
 reply that failed, so that one sick primary doesn't hide the answers of the others."""
 
-type Op[T] = Generator[Request, Any, T]
+Op = Generator[Request, Any, T]
+
+
+def together(ops: Iterable[Op[T]]) -> Op[list[T | RerailError]]:
+    """Run operations that yield single calls side by side, each round in one pipeline. Their errors are returned."""
+    active = dict(enumerate(ops))
+    results: list[Any] = [None] * len(active)
+    replies = list(results)
+    while True:
+        calls: dict[int, Any] = {}
+        for (index, op), reply in zip(active.items(), replies, strict=True):
+            try:
+                calls[index] = op.throw(reply) if isinstance(reply, RerailError) else op.send(reply)
+            except StopIteration as end:
+                results[index] = end.value
+            except RerailError as error:
+                results[index] = error
+        if not calls:
+            return results
+        active = {index: active[index] for index in calls}
+        replies = yield list(calls.values())
+
+
+def all_of(ops: Iterable[Op[T]]) -> Op[list[T]]:
+    """As `together`, but raises the first error."""
+    results = []
+    for result in (yield from together(ops)):
+        if isinstance(result, RerailError):
+            raise result
+        results.append(result)
+    return results

@@ -1,0 +1,45 @@
+"""Importing the user's app."""
+
+import importlib
+import os
+import sys
+import traceback
+
+from rerail.app import App
+from rerail.errors import SettingsError, suggest
+from rerail.settings import Settings, adopt
+
+
+def load_app(settings: Settings) -> App:
+    """Import `module:attribute` from `directory`, where the attribute is the app or a function that returns it."""
+    module, _, attribute = (settings.app or "").partition(":")
+    if module.endswith(".py") or "/" in module:
+        meant = module.removesuffix(".py").removeprefix("./").replace("/", ".")
+        raise SettingsError(f"app takes a module, not a file: write {meant}:{attribute or 'app'}")
+    adopt(settings)
+    directory = os.path.realpath(settings.directory)
+    if sys.path[:1] != [directory]:
+        sys.path.insert(0, directory)
+    try:
+        app = _find(module, attribute.removesuffix("()") or "app")
+        for name in app.include:
+            importlib.import_module(name)
+    except SettingsError:
+        raise
+    except (Exception, SystemExit) as error:
+        shown = "".join(traceback.format_exception(error)).rstrip()
+        raise SettingsError(f"The app {settings.app} can't be imported from {directory}.\n{shown}") from None
+    return app
+
+
+def _find(module: str, attribute: str) -> App:
+    found: object = importlib.import_module(module)
+    for name in attribute.split("."):
+        if not hasattr(found, name):
+            raise SettingsError(f"Module {module} has no {attribute!r}.{suggest(name, dir(found))}")
+        found = getattr(found, name)
+    if not isinstance(found, App) and callable(found):
+        found = found()
+    if not isinstance(found, App):
+        raise SettingsError(f"{module}:{attribute} gives {type(found).__name__}, not a rerail.App")
+    return found

@@ -1,0 +1,140 @@
+"""A task's handle: what application code calls to enqueue jobs."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Generic, ParamSpec, Self, TypeVar, Unpack
+
+from rerail.errors import PayloadTooLarge, RerailError
+from rerail.job import Job
+from rerail.options import JobOptions, Options
+from rerail.signature import Signature
+from rerail.store.records import PLAIN_BYTES, job_id, new_uid, task_header
+
+if TYPE_CHECKING:
+    from rerail.app import App
+
+P = ParamSpec("P")
+R = TypeVar("R")
+T = TypeVar("T")
+
+
+@dataclass(frozen=True, slots=True)
+class OutgoingJob:
+    """What an `on_enqueue` hook gets. It may add to `meta`."""
+
+    id: str
+    task: str
+    queue: str
+    args: tuple[Any, ...]
+    kwargs: dict[str, Any]
+    meta: dict[str, Any]
+
+
+class Prepared(Generic[T]):
+    """A job that is checked and encoded, but not yet sent. Sending it twice makes one job."""
+
+    __slots__ = ("app", "body", "options", "queue", "uid")
+
+    def __init__(self, app: "App", queue: str, uid: str, body: bytes, options: bytes) -> None:
+        self.app = app
+        self.queue = queue
+        self.uid = uid
+        self.body = body
+        self.options = options
+
+    @property
+    def id(self) -> str:
+        return job_id(self.queue, self.uid)
+
+    def enqueue(self) -> Job[T]:
+        app = self.app
+        return Job(app, app.sender.send([self])[0])
+
+    async def aenqueue(self) -> Job[T]:
+        app = self.app
+        return Job(app, (await app.sender.asend([self]))[0])
+
+    def __repr__(self) -> str:
+        return f"<Prepared {self.id}>"
+
+
+class Task(Generic[P, R, T]):
+    """`R` is what a plain call returns, and `T` what a job's result is. They differ for `async def`."""
+
+    def __init__(self, app: "App", name: str, options: Options, function: Callable[P, R] | None = None) -> None:
+        self.app = app
+        self.name = name
+        self._options = options
+        self._function = function
+        self._header = task_header(name)
+        self._signature = Signature(name, function or (lambda *args, **kwargs: None))
+
+    @property
+    def queue(self) -> str:
+        return self._options.queue
+
+    def __call__(self, /, *args: P.args, **kwargs: P.kwargs) -> R:
+        """Run it here and now."""
+        if self._function is None:
+            raise RerailError(f"This process doesn't have the code of task {self.name!r}, so it can only enqueue it")
+        return self._function(*args, **kwargs)
+
+    def using(self, **options: Unpack[JobOptions]) -> Self:
+        """A copy whose jobs have these options."""
+        copy = object.__new__(type(self))
+        copy.__dict__ = self.__dict__ | {"_options": self._options.merged(options)}
+        return copy
+
+    def enqueue(self, /, *args: P.args, **kwargs: P.kwargs) -> Job[T]:
+        return self._prepare(args, kwargs).enqueue()
+
+    async def aenqueue(self, /, *args: P.args, **kwargs: P.kwargs) -> Job[T]:
+        return await self._prepare(args, kwargs).aenqueue()
+
+    def prepare(self, /, *args: P.args, **kwargs: P.kwargs) -> Prepared[T]:
+        """Check and encode now, send later."""
+        return self._prepare(args, kwargs)
+
+    def check_call(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> None:
+        self._signature.check(args, kwargs)
+
+    def as_follow_up(self) -> dict[str, Any]:
+        """What a scheduler needs to enqueue this task for a dead job."""
+        options = self._options
+        extra = self.app.codec.encode(options.extra)
+        return {"task": self.name, "queue": options.queue, "options": options.stored, "extra": extra}
+
+    def encode(
+        self, args: tuple[Any, ...], kwargs: dict[str, Any], extra: dict[str, Any] | None
+    ) -> tuple[bytes, bytes]:
+        """The body and the options of a job, as the store takes them."""
+        app, signature = self.app, self._signature
+        signature.check(args, kwargs)
+        payload = app.codec.encode_call(args, kwargs, extra, signature.names)
+        if len(payload) > app.settings.max_payload:
+            raise PayloadTooLarge(
+                f"The arguments of task {self.name!r} take {len(payload):,} bytes, and max_payload is "
+                f"{app.settings.max_payload:,}. Store the data elsewhere and pass a reference to it."
+            )
+        # An empty map makes a large job one that isn't plain, so that Redis knows its size without reading it.
+        return self._header + payload, self._options.stored or (b"\x80" if len(payload) > PLAIN_BYTES else b"")
+
+    def encode_template(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[bytes, bytes]:
+        """As `encode`, for a schedule. No hook runs, since what it added would be stale by the first tick."""
+        return self.encode(args, kwargs, self._options.extra)
+
+    def _prepare(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Prepared[T]:
+        app, options, uid = self.app, self._options, new_uid()
+        extra = self._run_hooks(uid, args, kwargs) if app.hooks.on_enqueue else options.extra
+        body, stored = self.encode(args, kwargs, extra)
+        return Prepared(app, options.queue, uid, body, stored)
+
+    def _run_hooks(self, uid: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any] | None:
+        extra = self._options.extra or {}
+        job = OutgoingJob(job_id(self.queue, uid), self.name, self.queue, args, kwargs, dict(extra.get("meta") or {}))
+        for hook in self.app.hooks.on_enqueue:
+            hook(job)
+        return extra | {"meta": job.meta} if job.meta else self._options.extra
+
+    def __repr__(self) -> str:
+        return f"<Task {self.name}>"
