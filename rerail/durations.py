@@ -3,9 +3,8 @@
 import math
 import re
 from datetime import timedelta
-from typing import TypeAlias
 
-Duration: TypeAlias = float | timedelta  # noqa: UP040  # mypy 1.10 can't read a `type` statement
+Duration = float | timedelta
 
 # Far beyond any real use, and small enough to stay exact as milliseconds in Lua.
 LONGEST = 100 * 365.25 * 86400

@@ -1,0 +1,28 @@
+"""`rerail run` as a child process, for `dev` and `demo`."""
+
+import ctypes
+import signal
+import subprocess
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+from rerail.throwaway import PR_SET_PDEATHSIG
+
+
+@contextmanager
+def child_pool(flags: Sequence[str], **details: Any) -> Iterator[subprocess.Popen[bytes]]:
+    """In a session of its own, the pool gets a Ctrl-C only from its parent. Twice would cut its drain short."""
+    pool = subprocess.Popen(
+        [sys.executable, "-P", "-m", "rerail", "run", *flags],
+        stdin=subprocess.DEVNULL,
+        start_new_session=True,
+        preexec_fn=lambda: ctypes.CDLL(None).prctl(PR_SET_PDEATHSIG, signal.SIGQUIT),
+        **details,
+    )
+    try:
+        yield pool
+    finally:
+        pool.send_signal(signal.SIGQUIT)
+        pool.wait()

@@ -1,0 +1,55 @@
+"""The `rerail` command: finds a subcommand, and turns errors into messages and exit statuses."""
+
+import os
+import sys
+from importlib import import_module
+
+import click
+
+from rerail.cli.options import CONNECTION, Commands, setting_options
+from rerail.errors import RerailError, SettingsError
+
+# A command's module is imported only when it is used: a pool must not carry the libraries of the others.
+MODULES = {
+    "run": "pool",
+    "reload": "pool",
+    "dev": "dev",
+    "demo": "demo",
+    "check": "check",
+    "status": "status",
+    "enqueue": "enqueue",
+    "jobs": "jobs",
+    "queues": "gates",
+    "circuits": "gates",
+    "web": "pool",
+}
+
+
+class LazyCommands(Commands):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(MODULES)
+
+    def get_command(self, ctx: click.Context, name: str) -> click.Command | None:
+        if name not in MODULES:
+            return None
+        command: click.Command = getattr(import_module(f"rerail.cli.{MODULES[name]}"), name)
+        return command
+
+
+@click.group(cls=LazyCommands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120})
+@click.version_option(package_name="rerail", message="rerail %(version)s")
+@setting_options(CONNECTION)
+def rerail() -> None:
+    """Background jobs on Redis that survive crashes and spare failing dependencies.
+
+    Settings come from flags, RERAIL_<NAME> variables and ./rerail.toml, in that order. The exit status is 1 for a
+    failure, 2 for wrong usage, and 78 for bad settings or a bad app.
+    """
+
+
+def main() -> None:
+    try:
+        rerail.main(prog_name="rerail")
+    except RerailError as error:
+        click.echo(f"Error: {error}", err=True)
+        sys.exit(os.EX_CONFIG if isinstance(error, SettingsError) else 1)
