@@ -1,0 +1,71 @@
+// Keeps a page up to date. Everything else works without it.
+const EVERY = 2000;
+const main = document.querySelector("main");
+const toggle = document.querySelector("#live");
+const stale = document.querySelector("#stale");
+
+// Edits the page in place, so that focus, scroll positions and open tracebacks survive an update.
+function update(old, fresh) {
+  if (old.isEqualNode(fresh)) return;
+  if (old.nodeName !== fresh.nodeName || old.id !== fresh.id) return old.replaceWith(fresh);
+  if (old.nodeType !== Node.ELEMENT_NODE) return void (old.nodeValue = fresh.nodeValue);
+  for (const name of new Set([...old.getAttributeNames(), ...fresh.getAttributeNames()])) {
+    const value = fresh.getAttribute(name);
+    if (name === "open" || value === old.getAttribute(name)) continue;
+    if (value === null) old.removeAttribute(name);
+    else old.setAttribute(name, value);
+  }
+  const olds = [...old.childNodes];
+  const freshes = [...fresh.childNodes];
+  freshes.forEach((child, at) => (olds[at] ? update(olds[at], child) : old.append(child)));
+  olds.slice(freshes.length).forEach((child) => child.remove());
+}
+
+// Rows mustn't move under someone who is about to press a row's button, or who is selecting text.
+function inUse() {
+  return !getSelection().isCollapsed || main.querySelector(".groups .button:is(:hover, :focus-visible), :disabled");
+}
+
+async function refresh() {
+  let problem = "The dashboard's server doesn't answer.";
+  try {
+    const response = await fetch(location.href, { signal: AbortSignal.timeout(15000) });
+    if (response.redirected) return location.reload(); // the login has ended
+    const page = new DOMParser().parseFromString(await response.text(), "text/html");
+    if (response.ok && !inUse()) update(main, page.querySelector("main"));
+    problem = response.ok ? "" : page.querySelector("#problem").textContent;
+  } catch {
+    // The default problem says it.
+  }
+  const text = problem && `This page is out of date. ${problem}`;
+  if (stale.textContent !== text) stale.textContent = text;
+  stale.hidden = !problem;
+}
+
+async function keepFresh() {
+  if (toggle.getAttribute("aria-pressed") === "true" && !document.hidden) await refresh();
+  setTimeout(keepFresh, EVERY);
+}
+
+if (toggle && main.hasAttribute("data-live")) {
+  toggle.hidden = false;
+  toggle.onclick = () => toggle.setAttribute("aria-pressed", toggle.getAttribute("aria-pressed") !== "true");
+  setTimeout(keepFresh, EVERY);
+}
+
+// A notice is for once, not for a reload or a bookmark.
+const address = new URL(location);
+if (address.searchParams.has("did")) {
+  for (const name of ["did", "done", "left"]) address.searchParams.delete(name);
+  history.replaceState(null, "", address);
+}
+
+// A search answers in short steps. Go on until one finds something.
+const further = document.querySelector("a[data-follow]");
+if (further) location.replace(further.href);
+
+// A large change takes a while, and shouldn't be sent twice.
+addEventListener("submit", ({ target, submitter }) => {
+  if (target.method === "post" && submitter) submitter.disabled = true;
+});
+addEventListener("pageshow", () => document.querySelectorAll(":disabled").forEach((each) => (each.disabled = false)));
