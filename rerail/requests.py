@@ -14,13 +14,20 @@ from rerail.errors import PayloadTooLarge, RerailError, suggest
 from rerail.info import Reason, State
 from rerail.names import check_name, check_queue
 from rerail.options import CHECKS
-from rerail.overview import Filter
+from rerail.overview import Filter, PublishedTask
 from rerail.retry import Retry
 from rerail.settings import Settings
+from rerail.store.changes import Action
 from rerail.store.listing import narrowed
 from rerail.task import Prepared, Task
 
 T = TypeVar("T")
+
+CHANGEABLE: dict[Action, tuple[State, ...]] = {
+    "retry": (State.DEAD, State.CANCELLED, State.RETRYING),
+    "cancel": (State.WAITING, State.RUNNING, State.SCHEDULED, State.RETRYING),
+    "delete": tuple(state for state in State if state is not State.RUNNING),
+}
 
 
 class BadRequest(RerailError, ValueError):
@@ -192,7 +199,7 @@ class JobRequests:
             raise BadRequest(str(error), next((each for each in options if each in str(error).split()), None)) from None
 
     @cached_property
-    def _published(self) -> Mapping[str, Any]:
+    def _published(self) -> Mapping[str, PublishedTask]:
         return self._app.admin.tasks()
 
     def _find(self, name: str, queue_given: bool) -> Task[..., Any, Any]:

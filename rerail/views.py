@@ -1,10 +1,11 @@
-"""What `Admin` returns, as JSON. The command line and the HTTP API give the same shapes."""
+"""What `Admin` returns, as JSON and in words. The command line and the web say things the same way."""
 
 from dataclasses import fields, is_dataclass
-from datetime import datetime
+from datetime import UTC, datetime
 from typing import Any
 
 from rerail.codec import to_json
+from rerail.durations import format_duration
 from rerail.info import JobInfo
 
 _USERS_VALUES = ("args", "kwargs", "result", "meta")
@@ -27,3 +28,12 @@ def plain(value: Any) -> Any:
     if isinstance(value, dict):
         return {str(key): plain(item) for key, item in value.items()}
     return [plain(item) for item in value]
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def relative(moment: datetime) -> str:
+    ahead = round((moment - datetime.now(UTC)).total_seconds())
+    return f"in {format_duration(ahead)}" if ahead > 0 else f"{format_duration(-ahead)} ago" if ahead else "now"

@@ -4,7 +4,6 @@ import sys
 from collections.abc import Callable
 from dataclasses import replace
 from itertools import islice
-from typing import NamedTuple
 
 import click
 
@@ -12,33 +11,20 @@ from rerail import parsers
 from rerail.admin import Admin, Changed
 from rerail.cli.connect import connect
 from rerail.cli.options import Parsed, echo_json
-from rerail.cli.output import counted, progress
+from rerail.cli.output import progress
 from rerail.cli.selection import Selection, nothing_matches, selects_jobs
-from rerail.cli.status import UNFINISHED
 from rerail.durations import format_duration
 from rerail.errors import RerailError
 from rerail.info import State
+from rerail.requests import CHANGEABLE
 from rerail.store.changes import Action
 from rerail.store.listing import narrowed
+from rerail.views import counted
 
 _REFUSALS_SHOWN = 10
-_NOT_RUNNING = tuple(state for state in State if state is not State.RUNNING)
+_WORDS = {"retry": ("Retrying", "Retried"), "cancel": ("Cancelling", "Cancelled"), "delete": ("Deleting", "Deleted")}
 
 Found = dict[State | None, list[str]]
-
-
-class Change(NamedTuple):
-    action: Action
-    doing: str
-    did: str
-    possible: tuple[State, ...]
-    usual: tuple[State, ...]
-    """The states that a filter covers if it names none."""
-
-
-RETRY = Change("retry", "Retrying", "Retried", (State.DEAD, State.CANCELLED, State.RETRYING), (State.DEAD,))
-CANCEL = Change("cancel", "Cancelling", "Cancelled", UNFINISHED, UNFINISHED)
-DELETE = Change("delete", "Deleting", "Deleted", _NOT_RUNNING, _NOT_RUNNING)
 
 
 def _changes_jobs(command: Callable[..., None]) -> Callable[..., None]:
@@ -51,59 +37,59 @@ def _changes_jobs(command: Callable[..., None]) -> Callable[..., None]:
 @_changes_jobs
 def retry(selection: Selection, spread: float | None, **how: bool) -> None:
     """Run dead, cancelled or retrying jobs again. A filter without --state means the dead ones."""
-    _carry_out(RETRY, selection, spread or 0.0, **how)
+    _carry_out("retry", selection, spread or 0.0, **how)
 
 
 @click.command()
 @_changes_jobs
 def cancel(selection: Selection, **how: bool) -> None:
     """Cancel unfinished jobs. Those that are running are stopped."""
-    _carry_out(CANCEL, selection, 0.0, **how)
+    _carry_out("cancel", selection, 0.0, **how)
 
 
 @click.command()
 @_changes_jobs
 def delete(selection: Selection, **how: bool) -> None:
     """Delete jobs and their history, for good. Running jobs have to be cancelled first."""
-    _carry_out(DELETE, selection, 0.0, **how)
+    _carry_out("delete", selection, 0.0, **how)
 
 
-def _carry_out(change: Change, selection: Selection, spread: float, *, yes: bool, dry_run: bool, as_json: bool) -> None:
+def _carry_out(action: Action, selection: Selection, spread: float, *, yes: bool, dry_run: bool, as_json: bool) -> None:
     selection.require_something()
     admin = connect()
-    found = _find(admin, change, selection)
+    found = _find(admin, action, selection)
     total = sum(map(len, found.values()))
     pace = f", spread over {format_duration(spread)}" if spread else ""
     if dry_run:
         for id in selection.ids:
             admin.job(id)  # a mistyped id should show now
-        changed, said = Changed(0, {}), f"Would {change.action} {_describe(found)}{pace}. Nothing was changed."
+        changed, said = Changed(0, {}), f"Would {action} {_describe(found)}{pace}. Nothing was changed."
     else:
         if total and not (yes or selection.ids):
-            _confirm(f"{change.action.capitalize()} {_describe(found)}{pace}?")
-        changed = _apply(admin, change, found, spread, strict=change is not CANCEL or bool(selection.filter.state))
-        said = f"{change.did} {counted(changed.done, 'job')}{pace}."
+            _confirm(f"{action.capitalize()} {_describe(found)}{pace}?")
+        changed = _apply(admin, action, found, spread, strict=action != "cancel" or bool(selection.filter.state))
+        said = f"{_WORDS[action][1]} {counted(changed.done, 'job')}{pace}."
     if as_json:
         refused = {id: str(error) for id, error in changed.refused.items()}
-        echo_json({"action": change.action, "matched": total, "changed": changed.done, "refused": refused})
+        echo_json({"action": action, "matched": total, "changed": changed.done, "refused": refused})
     else:
-        states = f"{change.usual[0]} jobs" if change is RETRY and not narrowed(selection.filter).state else "jobs"
+        states = "dead jobs" if action == "retry" and not narrowed(selection.filter).state else "jobs"
         click.echo(said if total else nothing_matches(admin, selection.filter, states))
     if changed.refused:
         reasons = islice(changed.refused.values(), _REFUSALS_SHOWN)
         raise RerailError("\n  ".join([f"Left {counted(len(changed.refused), 'job')} unchanged:", *map(str, reasons)]))
 
 
-def _find(admin: Admin, change: Change, selection: Selection) -> Found:
+def _find(admin: Admin, action: Action, selection: Selection) -> Found:
     if selection.ids:
         return {None: list(selection.ids)}
     named = narrowed(selection.filter).state
-    if named and named not in change.possible:
-        raise click.UsageError(f"Can't {change.action} {named} jobs, only {', '.join(change.possible)} ones.")
+    if named and named not in CHANGEABLE[action]:
+        raise click.UsageError(f"Can't {action} {named} jobs, only {', '.join(CHANGEABLE[action])} ones.")
     found: Found = {}
     seen: set[str] = set()  # a job that moves on during the search is met again
     with progress("Searching") as advance:
-        for state in [named] if named else change.usual:
+        for state in [named] if named else [State.DEAD] if action == "retry" else CHANGEABLE[action]:
             fresh = (id for id in admin.ids(replace(selection.filter, state=state)) if id not in seen)
             for id in islice(fresh, selection.limit and selection.limit - len(seen)):
                 found.setdefault(state, []).append(id)
@@ -130,15 +116,15 @@ def _confirm(question: str) -> None:
         raise RerailError(f"Nothing was changed.{'' if sys.stdin.isatty() else ' In a script, add --yes.'}")
 
 
-def _apply(admin: Admin, change: Change, found: Found, spread: float, strict: bool) -> Changed:
+def _apply(admin: Admin, action: Action, found: Found, spread: float, strict: bool) -> Changed:
     """If `strict`, a job that has changed state since it was found is left alone."""
     done = 0
     refused: dict[str, RerailError] = {}
-    with progress(change.doing, sum(map(len, found.values()))) as advance:
+    with progress(_WORDS[action][0], sum(map(len, found.values()))) as advance:
         for state, ids in found.items():
             # Finished jobs are found newest first, and should run again in the order in which they ended.
             ordered = ids[::-1] if state in (State.DEAD, State.CANCELLED) else ids
             guard = state if strict else None
-            changed = admin.change(change.action, ordered, state=guard, spread=spread, progress=advance)
+            changed = admin.change(action, ordered, state=guard, spread=spread, progress=advance)
             done, refused = done + changed.done, refused | changed.refused
     return Changed(done, refused)

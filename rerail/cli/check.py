@@ -10,10 +10,10 @@ from rich.console import RenderableType
 from rerail.app import App
 from rerail.cli.connect import import_app
 from rerail.cli.options import POOL, app_argument, echo_json, json_option, pool_settings, setting_options
-from rerail.cli.output import counted, heading, show, table, text, warning
+from rerail.cli.output import heading, show, table, text, warning
 from rerail.cli.status import draw_schedules, unserved
 from rerail.durations import format_duration, format_size
-from rerail.errors import RerailError, suggest
+from rerail.errors import RerailError, SettingsError, suggest
 from rerail.manifest import TaskPolicy
 from rerail.overview import ScheduleInfo
 from rerail.parsers import format_address
@@ -21,6 +21,7 @@ from rerail.settings import DEFAULT, SETTINGS, Settings
 from rerail.sources import misspelt_variables
 from rerail.store.policies import Server, inspect_server
 from rerail.store.url import redact
+from rerail.views import counted
 
 _WAITS_SHOWN = 16
 _FORMATS: dict[str, Any] = {
@@ -50,9 +51,11 @@ class Report:
 @json_option
 @setting_options(POOL)
 def check(as_json: bool) -> None:
-    """Check the settings, APP and Redis, and print what a pool would run."""
+    """Check settings, APP and Redis; print what would run."""
     app = import_app(pool_settings())
     settings, manifest = app.settings, app.manifest()
+    if not manifest.tasks:
+        raise SettingsError(f"The app {settings.app} has no tasks. List their modules in App(include=[...]).")
     report = Report(
         settings={name: {"value": _shown(settings, name), "source": settings.source(name)} for name in SETTINGS},
         queues=list(settings.queues or manifest.queues),
@@ -81,8 +84,6 @@ def _shown(settings: Settings, name: str) -> str | None:
 
 def _doubts(app: App) -> Iterator[str]:
     declared = app.manifest().queues
-    if not app.definitions:
-        yield "The app has no tasks. If they are in other modules, name those in App(include=[...])."
     for queue in app.settings.queues:
         if queue not in declared:
             yield f"The pool would serve queue {queue}, which no task declares.{suggest(queue, declared)}"

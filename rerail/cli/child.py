@@ -8,7 +8,13 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
+from rerail.supervisor import signals
 from rerail.throwaway import PR_SET_PDEATHSIG
+
+
+def _before_exec() -> None:
+    ctypes.CDLL(None).prctl(PR_SET_PDEATHSIG, signal.SIGQUIT)
+    signals.hold()  # a HUP that comes while Python starts would kill it
 
 
 @contextmanager
@@ -18,7 +24,7 @@ def child_pool(flags: Sequence[str], **details: Any) -> Iterator[subprocess.Pope
         [sys.executable, "-P", "-m", "rerail", "run", *flags],
         stdin=subprocess.DEVNULL,
         start_new_session=True,
-        preexec_fn=lambda: ctypes.CDLL(None).prctl(PR_SET_PDEATHSIG, signal.SIGQUIT),
+        preexec_fn=_before_exec,
         **details,
     )
     try:

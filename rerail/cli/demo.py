@@ -30,7 +30,10 @@ _COLOURS = {"outage": "magenta", "crash": "red", "delay": "cyan", "failure": "ye
 
 @click.command()
 def demo() -> None:
-    """Take a 20-second tour, on a throwaway Redis. It reads no settings and leaves nothing behind."""
+    """Take a short tour, on a throwaway Redis.
+
+    It reads no settings and leaves nothing behind.
+    """
     with tempfile.TemporaryDirectory(prefix="rerail-demo-") as name, ThrowawayRedis() as redis:
         directory, port = Path(name), free_port()
         app.settings = Settings(redis_url=redis.url)

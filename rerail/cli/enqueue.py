@@ -9,10 +9,11 @@ import click
 from rerail.app import App
 from rerail.cli.connect import import_app
 from rerail.cli.options import OPERATOR, current_settings, echo_json, json_option, setting_options
-from rerail.cli.output import counted, progress
+from rerail.cli.output import progress
 from rerail.errors import RerailError
 from rerail.requests import BadRequest, JobRequests, app_without_code, job_options, load_json
 from rerail.task import Prepared
+from rerail.views import counted
 
 _JSON_FLAGS = ("args", "kwargs", "retry", "meta")
 _BAD_LINES_SHOWN = 10

@@ -12,14 +12,14 @@ from rerail.cli import changes
 from rerail.cli.connect import connect
 from rerail.cli.gates import QUEUE
 from rerail.cli.options import OPERATOR, Commands, echo_json, json_option, setting_options
-from rerail.cli.output import Cell, coloured, console, counted, relative, show, table, text
+from rerail.cli.output import Cell, coloured, console, show, table, text
 from rerail.cli.selection import Selection, nothing_matches, selects_jobs
 from rerail.cli.timeline import draw_job, written_call
 from rerail.errors import JobNotFound
 from rerail.info import JobInfo, State
 from rerail.overview import FailureGroup, Filter
 from rerail.store.reads import Depth
-from rerail.views import plain
+from rerail.views import counted, plain, relative
 
 _LISTED = 50
 _WIDE = 130

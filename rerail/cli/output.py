@@ -9,7 +9,7 @@ from rich.console import Console, RenderableType
 from rich.table import Table
 from rich.text import Text
 
-from rerail.durations import format_duration
+from rerail.views import relative
 
 Cell = str | int | Text | None
 
@@ -89,15 +89,6 @@ def _cell(cell: Cell, cut: bool) -> Text:
 def number(count: int, word: str) -> Text:
     """A count of jobs in the state `word`. Zeros fade, so that the others stand out."""
     return Text(f"{count:,}", _STYLES.get(word, "") if count else "dim", justify="right")
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
-def relative(moment: datetime) -> str:
-    ahead = round((moment - datetime.now(UTC)).total_seconds())
-    return f"in {format_duration(ahead)}" if ahead > 0 else f"{format_duration(-ahead)} ago" if ahead else "now"
 
 
 def absolute(moment: datetime) -> str:

@@ -11,14 +11,15 @@ from rich.console import Group, RenderableType
 from rerail.admin import Admin
 from rerail.cli.connect import connect
 from rerail.cli.options import OPERATOR, echo_json, json_option, setting_options
-from rerail.cli.output import Cell, coloured, console, counted, heading, number, relative, show, table, text, warning
+from rerail.cli.output import Cell, coloured, console, heading, number, show, table, text, warning
 from rerail.durations import format_duration
 from rerail.errors import RedisUnavailable
 from rerail.info import State
 from rerail.overview import CircuitInfo, PoolInfo, QueueInfo, ScheduleInfo
+from rerail.views import counted, relative
 
-UNFINISHED = (State.WAITING, State.RUNNING, State.SCHEDULED, State.RETRYING)
-_COLUMNS = (*UNFINISHED, State.DEAD, State.SUCCEEDED, State.CANCELLED)
+_UNFINISHED = (State.WAITING, State.RUNNING, State.SCHEDULED, State.RETRYING)
+_COLUMNS = (*_UNFINISHED, State.DEAD, State.SUCCEEDED, State.CANCELLED)
 _CIRCUITS_SHOWN = 20
 
 
@@ -90,7 +91,7 @@ def unserved(queues: list[QueueInfo], pools: list[PoolInfo]) -> list[str]:
     return [
         f"Queue {queue.name} has {counted(count, 'unfinished job')}, and no running pool serves it."
         for queue in queues
-        if queue.name not in served and (count := sum(queue.counts[state] for state in UNFINISHED))
+        if queue.name not in served and (count := sum(queue.counts[state] for state in _UNFINISHED))
     ]
 
 

@@ -7,10 +7,11 @@ from datetime import datetime
 from rich.console import RenderableType
 from rich.text import Text
 
-from rerail.cli.output import Cell, absolute, coloured, relative, table, text
+from rerail.cli.output import Cell, absolute, coloured, table, text
 from rerail.codec import to_json
 from rerail.durations import format_duration
 from rerail.info import Attempt, JobInfo, State
+from rerail.views import relative
 
 _LONGEST_VALUE = 2000
 
