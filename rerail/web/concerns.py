@@ -4,10 +4,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
-from rerail.cli.output import counted
 from rerail.durations import format_duration
 from rerail.info import State
 from rerail.overview import FailureGroup, PoolInfo, QueueInfo
+from rerail.views import counted
 
 _LONG_WAIT = 300
 _QUEUE_CONCERNS_SHOWN = 8

@@ -7,12 +7,12 @@ from starlette.requests import Request
 from starlette.responses import RedirectResponse, Response
 
 from rerail import parsers
-from rerail.requests import field, job_filter
+from rerail.requests import CHANGEABLE, field, job_filter
 from rerail.store.changes import Action
 from rerail.web import switches
 from rerail.web.access import LOGIN_SECONDS, cookie_name
 from rerail.web.rendering import render
-from rerail.web.selection import CHANGEABLE, change_all, filter_fields, select
+from rerail.web.selection import change_all, filter_fields, select
 from rerail.web.visit import Visit, for_people
 
 

@@ -7,12 +7,12 @@ from typing import Any
 from jinja2 import Environment, PackageLoader
 from starlette.responses import HTMLResponse, Response
 
-from rerail.cli.output import counted, relative
 from rerail.codec import to_json
 from rerail.durations import format_duration
 from rerail.info import JobInfo, Reason, State
+from rerail.requests import CHANGEABLE
+from rerail.views import counted, relative
 from rerail.web.concerns import has_work
-from rerail.web.selection import CHANGEABLE
 from rerail.web.visit import Visit
 
 _VALUE_CHARACTERS = 20_000

@@ -6,14 +6,12 @@ from datetime import UTC, datetime, timedelta
 from itertools import islice
 
 from rerail.admin import Admin, Changed
-from rerail.cli import changes
 from rerail.info import State
 from rerail.overview import Filter, Page
-from rerail.requests import BadRequest, field, job_filter
+from rerail.requests import CHANGEABLE, BadRequest, field, job_filter
 from rerail.store.changes import Action
 from rerail.store.listing import Position, narrowed
 
-CHANGEABLE = {each.action: each.possible for each in (changes.RETRY, changes.CANCEL, changes.DELETE)}
 _COUNTED_ONE_BY_ONE = 2000
 
 
