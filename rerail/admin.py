@@ -10,9 +10,19 @@ from rerail.errors import JobNotFound, RerailError
 from rerail.info import JobInfo, State
 from rerail.manifest import Schedule
 from rerail.names import check_name, check_queue
-from rerail.overview import CircuitInfo, FailureGroup, Filter, Minute, Page, PoolInfo, QueueInfo, ScheduleInfo
+from rerail.overview import (
+    CircuitInfo,
+    FailureGroup,
+    Filter,
+    Minute,
+    Page,
+    PoolInfo,
+    PublishedTask,
+    QueueInfo,
+    ScheduleInfo,
+)
 from rerail.settings import Settings
-from rerail.store import changes, fleet, listing, queues, reads
+from rerail.store import changes, fleet, listing, policies, queues, reads
 from rerail.store.calls import Op, all_of
 from rerail.store.listing import Position
 from rerail.store.records import job_id, split_id
@@ -104,6 +114,16 @@ class Admin:
 
     def queues(self) -> list[QueueInfo]:
         return self._each(queues.describe)
+
+    def tasks(self) -> dict[str, PublishedTask]:
+        """Those that pools have published, by name and alias. A task's own queue has the last word."""
+        tasks: dict[str, PublishedTask] = {}
+        names = self.queue_names()
+        for queue, found in zip(
+            names, self._run(all_of([policies.published(self.store, n) for n in names])), strict=True
+        ):
+            tasks |= {name: task for name, task in found.items() if name not in tasks or task.queue == queue}
+        return tasks
 
     def circuits(self) -> list[CircuitInfo]:
         """The open ones, up to 100 groups of each."""

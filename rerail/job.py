@@ -1,7 +1,7 @@
 """A job's handle."""
 
 import time
-from typing import TYPE_CHECKING, Any, Generic, TypeVar
+from typing import TYPE_CHECKING, Generic, TypeVar
 
 from rerail.durations import Duration, seconds
 from rerail.errors import JobFailed

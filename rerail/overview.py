@@ -70,6 +70,11 @@ class CircuitInfo:
     probing: bool
 
 
+class PublishedTask(NamedTuple):
+    queue: str
+    priority: int
+
+
 class RunningJob(NamedTuple):
     id: str
     task: str

@@ -7,9 +7,10 @@ from msgpack import packb
 
 from rerail.errors import SettingsError
 from rerail.manifest import TaskPolicy
+from rerail.overview import PublishedTask
 from rerail.settings import Settings
-from rerail.store.calls import Op
-from rerail.store.store import Store
+from rerail.store.calls import Call, Op
+from rerail.store.store import Store, unpack
 
 _KEEP_FINISHED_MEMORY = 128 * 2**20
 
@@ -66,11 +67,21 @@ def publish(store: Store, queue: str, tasks: Iterable[TaskPolicy], retention: Re
         pass
 
 
+def published(store: Store, queue: str) -> Op[dict[str, PublishedTask]]:
+    """By name and alias."""
+    prefix = store.prefix(queue)
+    reply = yield Call(prefix, ("HGETALL", prefix + b"policies"))
+    policies = zip(reply[::2], map(unpack, reply[1::2]), strict=True)
+    return {name.decode(): PublishedTask(policy["queue"], policy["priority"]) for name, policy in policies}
+
+
 def _stored(task: TaskPolicy) -> bytes:
     fragile = 1 in (task.retry["max_attempts"], task.retry["max_crashes"])
     return _pack(
         {
             "name": task.name,
+            "queue": task.queue,
+            "priority": task.priority,
             "retry": task.retry,
             "circuit": task.circuit,
             "rate": task.rate,
