@@ -109,7 +109,7 @@ def _advice(kind: type, registry: Registry) -> str:
         return "A later class has taken its name; give each class a name of its own."
     if issubclass(kind, tzinfo):
         return "Use zoneinfo.ZoneInfo or datetime.timezone."
-    bases = [base for base in (bytes if kind is memoryview else kind).__mro__ if base in BUILT_IN]
+    bases = [base for base in (bytes.__mro__ if kind is memoryview else kind.__mro__) if base in BUILT_IN]
     plain = f"Convert it to a plain {bases[0].__name__}" if bases else "Send plain data, such as an id"
     return (
         f"{plain}, or call app.register_type for the class. "
