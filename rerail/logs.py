@@ -9,10 +9,8 @@ from collections.abc import Callable, MutableMapping
 from functools import lru_cache
 from typing import Any, NoReturn
 
-import structlog
-from structlog.typing import FilteringBoundLogger
-
 from rerail.context import running
+from rerail.lean_structlog import structlog
 from rerail.log_format import Record, as_console, as_json
 from rerail.log_writer import STDERR, ImpatientWriter, PatientWriter, Turns
 from rerail.settings import Settings
@@ -81,7 +79,7 @@ _output = _Output()
 # A child must not send its parent's backlog again, or inherit a lock that another thread held.
 os.register_at_fork(after_in_child=_output.reset)
 
-log: FilteringBoundLogger = structlog.wrap_logger(
+log: structlog.typing.FilteringBoundLogger = structlog.wrap_logger(
     structlog.ReturnLogger(), [_add_job, _emit], structlog.make_filtering_bound_logger(logging.INFO), dict
 ).bind()
 

@@ -2,6 +2,7 @@
 
 import ctypes
 import gc
+import io
 import os
 import signal
 import sys
@@ -16,6 +17,7 @@ from rerail import logs
 from rerail.errors import SettingsError
 from rerail.logs import log
 from rerail.settings import Settings
+from rerail.worker import offspring
 from rerail.worker.main import kill_all
 
 from . import signals
@@ -55,6 +57,8 @@ def _live(
             _close_all_but(keep)
             signals.settle_in_child()
             hide_from_child()
+            if isinstance(sys.stdout, io.TextIOWrapper):  # or a job's print() would show late, and never after a kill
+                sys.stdout.reconfigure(line_buffering=True)
             logs.configure(settings, patient=patient)
             setproctitle(f"rerail: {title}")
             status = main()
@@ -98,6 +102,16 @@ def kill(pid: int) -> None:
 def kill_group(pid: int) -> None:
     with suppress(OSError):
         os.killpg(pid, signal.SIGKILL)
+
+
+def kill_offspring(worker: str) -> None:
+    """Again and again, since they may be starting more."""
+    killed: set[int] = set()
+    while more := offspring.marked(worker) - killed:
+        for pid in more:
+            with suppress(OSError):
+                os.kill(pid, signal.SIGKILL)
+        killed |= more
 
 
 def reap() -> Iterator[tuple[int, int]]:

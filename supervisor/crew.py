@@ -7,7 +7,7 @@ from collections import defaultdict
 
 from rerail.logs import log
 from rerail.settings import Settings
-from rerail.worker import journal, line, tickets
+from rerail.worker import journal, line, offspring, tickets
 from rerail.worker.journal import ORDER, Order
 from rerail.worker.main import work
 from rerail.worker.shift import Assignment
@@ -67,6 +67,7 @@ class Crew:
     def bury(self, worker: Worker, exit_code: int) -> None:
         now, pool = time.monotonic(), self._pool
         children.kill_group(worker.pid)
+        children.kill_offspring(worker.name)
         self._read_line(worker)
         jobs = worker.journal.read()
         death = f"was killed: it {worker.killed}" if worker.killed else children.describe_exit(exit_code)
@@ -116,6 +117,7 @@ class Crew:
 
         def main() -> int:
             name = process_name(os.getpid(), tag)
+            offspring.mark_self(name)
             return work(settings, Assignment(pool.id, name, slot, queues, journal_fd, theirs, (take_fd, issue_fd)))
 
         try:

@@ -1,5 +1,7 @@
 """The exporter process: serves /metrics, /livez and /healthz, so that no client can hold up the supervisor."""
 
+import os
+import signal
 import socket
 import threading
 import time
@@ -11,10 +13,12 @@ from http.server import BaseHTTPRequestHandler
 import psutil
 from prometheus_client import CONTENT_TYPE_LATEST
 
+from rerail import logs
 from rerail.errors import RerailError
 from rerail.logs import log
 from rerail.settings import Settings
 from rerail.store.store import Store
+from rerail.worker.shift import sleep
 
 from . import metrics
 from .readings import Readings
@@ -24,6 +28,7 @@ STUCK_AFTER = 15.0
 """Seconds without a turn of the supervisor's loop before /livez fails."""
 READ_EVERY = 10.0
 """Redis is also read between scrapes, so that there are recent values to serve when it goes down."""
+_TIME_TO_FINISH = 1.5
 
 
 def not_live(status: PoolStatus, now: float) -> str | None:
@@ -84,7 +89,7 @@ def _memory(status: PoolStatus) -> Counter[int]:
 
 
 def serve(listener: socket.socket, settings: Settings, read_status: Callable[[], PoolStatus]) -> None:
-    """Runs until the process is killed."""
+    """Runs until TERM."""
     exporter = Exporter(settings, read_status)
 
     class Handler(BaseHTTPRequestHandler):
@@ -112,9 +117,24 @@ def serve(listener: socket.socket, settings: Settings, read_status: Callable[[],
             log.exception("the exporter couldn't answer a request")
 
     threading.Thread(target=exporter.keep_reading, daemon=True).start()
-    listener.setblocking(True)
-    while True:
+    _accept_until_stopped(listener, talk)
+
+
+def _accept_until_stopped(listener: socket.socket, talk: Callable[[socket.socket, tuple[str, int]], None]) -> None:
+    """Finishes the requests under way, so that a reload fails no scrape. Later ones wait for the next exporter."""
+    stop_fd, stop = os.pipe()
+    signal.signal(signal.SIGTERM, lambda *_: os.write(stop, b"!"))
+    listener.setblocking(False)
+    talks: list[threading.Thread] = []
+    while stop_fd not in (readable := sleep([stop_fd, listener.fileno()], 1)):
+        logs.flush()
         try:
-            threading.Thread(target=talk, args=listener.accept(), daemon=True).start()
+            if readable:
+                thread = threading.Thread(target=talk, args=listener.accept(), daemon=True)
+                thread.start()
+                talks = [*filter(threading.Thread.is_alive, talks), thread]
         except (OSError, RuntimeError):  # Out of descriptors or threads, until idle connections time out.
             time.sleep(0.1)
+    give_up = time.monotonic() + _TIME_TO_FINISH
+    for thread in talks:
+        thread.join(give_up - time.monotonic())

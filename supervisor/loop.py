@@ -38,7 +38,6 @@ class Supervisor:
         self._registrar = Registrar(pool, release, lambda: status.describe(pool, release, self._state))
         self._burst = Burst(self._registrar.store, release.queues) if pool.burst else None
         self._shutdown: Shutdown | None = None
-        self._started = pool.generation > 1
         self._interrupts = 0
         self._failure = 0
 
@@ -85,7 +84,7 @@ class Supervisor:
             return "stopping"
         if self.reloader.busy:
             return "reloading"
-        return "starting" if not self._started else "paused" if self._pool.paused else "running"
+        return "starting" if not self._pool.started else "paused" if self._pool.paused else "running"
 
     def _turn(self, readable: list[int]) -> int | None:
         pool, crew = self._pool, self._crew
@@ -123,13 +122,13 @@ class Supervisor:
                 self.helpers.bury(pid, exit_code)
 
     def _mind_start_and_burst(self, now: float) -> None:
-        if not self._started and self._crew.complete:
-            self._started = True
+        if not self._pool.started and self._crew.complete:
+            self._pool.started = True
             log.info("pool ready", pool=self._pool.id, workers=self._pool.target, queues=self._release.queues)
             self._notifier.ready()
         if self._burst and self._crew.start_failures >= _BURST_START_FAILURES * self._pool.target:
             self._fail(1, "The workers can't start.")
-        elif self._burst and self._started and self._registrar.redis_up and self._burst.is_done(now):
+        elif self._burst and self._pool.started and self._registrar.redis_up and self._burst.is_done(now):
             self._stop("the end of the burst")
 
     def _report(self, now: float) -> None:

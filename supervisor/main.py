@@ -30,7 +30,8 @@ def run(settings: Settings, burst: bool = False) -> int:
     command = own_command(directory)
     pin_imports()
     if PROBE_VARIABLE in os.environ:
-        signals.release()
+        signals.catch()
+        signals.settle_in_child()
         examine(settings, int(os.environ.pop(PROBE_VARIABLE)), rehearse=True)
         sys.stdout.flush()
         os._exit(0)  # without waiting for threads that the app has started

@@ -18,7 +18,7 @@ from rerail.store.store import Store
 from rerail.worker.loops import InlineLoop
 from rerail.worker.main import start, stop
 
-from . import children
+from . import children, signals
 
 HANDOVER_VERSION = 1
 """Of what passes between the releases on either side of a reload: state.py, the journal, the line, and this."""
@@ -101,6 +101,7 @@ class Probe:
                 return examine(settings, self._answer, rehearse=False)
             os.dup2(self._output, 2)
             os.set_inheritable(self._answer, True)
+            signals.hold()
             try:
                 os.chdir(directory)
                 os.execve(command[0], command, {**os.environ, "PWD": directory, PROBE_VARIABLE: str(self._answer)})

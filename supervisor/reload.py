@@ -66,9 +66,10 @@ class Reloader:
     def _begin(self, now: float) -> None:
         pool = self._pool
         pool.reload_clients, self._next_clients, self.wanted = self._next_clients, [], False
-        self._deadline = now + TIME_TO_START
+        self._deadline, self._checked = now + TIME_TO_START, None
         log.info("reloading")
-        self._notifier.reloading()
+        if pool.started:
+            self._notifier.reloading()
         retiring = sum(worker.retiring for worker in pool.alive)
         if retiring > (MOST_PER_SLOT - 2) * pool.target:
             self._finish(f"{retiring} earlier workers are still in their last jobs. Try again when they are done.")
@@ -86,7 +87,8 @@ class Reloader:
                 log.info("reloaded")
             else:
                 log.error("reload failed, the old workers carry on", traceback=failure)
-            self._notifier.ready()
+            if self._pool.started:
+                self._notifier.ready()
         while self._pool.reload_clients:
             control.answer(self._pool.reload_clients.pop(), failure)
         self._deadline = self._checked = None

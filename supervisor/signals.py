@@ -19,14 +19,18 @@ def release() -> None:
     signal.pthread_sigmask(signal.SIG_UNBLOCK, ALL)
 
 
+def catch() -> None:
+    for number in ALL:
+        signal.signal(number, _nothing)
+    release()
+
+
 class Inbox:
     def __init__(self, unread: bytes = b"") -> None:
         self.fd, write = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
         os.write(write, unread)
         signal.set_wakeup_fd(write, warn_on_full_buffer=False)
-        for number in ALL:
-            signal.signal(number, _nothing)
-        release()
+        catch()
 
     def take(self) -> list[signal.Signals]:
         with suppress(BlockingIOError):

@@ -90,6 +90,8 @@ class Pool:
     id: str = field(default_factory=lambda: process_name(os.getpid(), new_tag()))
     started_at: float = field(default_factory=time.time)
     generation: int = 1
+    started: bool = False
+    """It has had all of its workers running, once."""
     paused: bool = False
     stopping: bool = False
     workers: list[Worker] = field(default_factory=list)

@@ -66,7 +66,7 @@ def read(fd: int, release: Release) -> PoolStatus:
         time.sleep(0.001)
     id, state, workers, restarts, turned_at, redis_up = unpackb(data)
     queues = release.queues
-    tasks = [(task.queue, task.name) for task in release.manifest.tasks if task.queue in queues]
+    tasks = [(task.queue, task.name) for task in release.manifest.tasks]
     return PoolStatus(
         id, state, [WorkerStatus(*each) for each in workers], restarts, turned_at, redis_up, queues, tasks
     )
