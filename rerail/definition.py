@@ -102,4 +102,7 @@ def _name_of(function: Callable[..., Any]) -> str:
     name = getattr(function, "__name__", "<lambda>")
     if name == "<lambda>":
         raise ValueError("A lambda or a partial has no name for workers to find it by. Use def, or pass name=.")
-    return check_name("a task's name", f"{module_name(function.__module__)}.{name}")
+    module = module_name(function.__module__)
+    if module == "__main__":
+        raise ValueError(f"Workers can't import {name}, since it isn't in a .py file. Move it to one, or pass name=.")
+    return check_name("a task's name", f"{module}.{name}")

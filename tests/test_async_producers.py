@@ -9,18 +9,11 @@ import psutil
 import pytest
 
 from rerail import App, JobFailed, JobNotFound
-from rerail.throwaway import ThrowawayRedis
 
 
 @pytest.fixture
-def server():
-    with ThrowawayRedis() as server:
-        yield server
-
-
-@pytest.fixture
-def echo(server):
-    app = App(server.url)
+def echo(redis):
+    app = App(redis.url)
     yield app.task(lambda value: value, name="echo")
     app.store.link.close()
 
@@ -46,16 +39,16 @@ def test_twins_do_what_the_sync_calls_do(echo):
 
 
 @pytest.mark.parametrize("connected", [False, True])
-def test_loop_keeps_turning_while_redis_is_silent(server, echo, connected):
+def test_loop_keeps_turning_while_redis_is_silent(redis, echo, connected):
     async def check():
         if connected:
             await echo.aenqueue("first")
-        server.process.send_signal(signal.SIGSTOP)
+        redis.process.send_signal(signal.SIGSTOP)
         sending = asyncio.create_task(echo.aenqueue("second"))
         for _ in range(20):
             await asyncio.sleep(0.001)
         assert not sending.done()
-        server.process.send_signal(signal.SIGCONT)
+        redis.process.send_signal(signal.SIGCONT)
         assert (await (await sending).ainfo()).args == ("second",)
 
     asyncio.run(check())

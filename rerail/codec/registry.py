@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Callable
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
@@ -12,11 +13,18 @@ from rerail.codec.tags import BUILT_IN
 
 
 def module_name(module: str) -> str:
-    """What a worker will call this module: it imports a script under the script's own name."""
+    """What a worker will call this module. It stays "__main__" only for code that no worker can import."""
     if module not in ("__main__", "__mp_main__"):
         return module
     main = sys.modules[module]
-    return main.__spec__.name if main.__spec__ else Path(getattr(main, "__file__", module)).stem
+    if main.__spec__:
+        return main.__spec__.name
+    script = Path(getattr(main, "__file__", ""))
+    if script.suffix != ".py":
+        return "__main__"
+    # Workers import from the working directory, unless told otherwise, so a package there is no part of the name.
+    packages = takewhile(lambda up: (up / "__init__.py").exists() and up != Path.cwd(), script.absolute().parents)
+    return ".".join(reversed([script.stem, *(package.name for package in packages)]))
 
 
 def name_of(cls: type) -> str:

@@ -41,9 +41,7 @@ class Pool:
 
     def __init__(self, app: str, **settings: object) -> None:
         if not isinstance(app, str):
-            raise TypeError(
-                f"Workers import the app, so name it as 'module:attribute'. This is a {type(app).__name__}."
-            )
+            raise TypeError(f"Workers import the app, so name it as 'module:attribute', not as {type(app).__name__}")
         for name in settings.keys() - (SETTINGS.keys() - _FIXED):
             raise ValueError(
                 f"{name!r} is not a setting that a test can choose.{suggest(name, SETTINGS.keys() - _FIXED)}"
@@ -112,8 +110,13 @@ class Pool:
         with self._log.open("ab") as log:
             self.process = subprocess.Popen(command, env=environment, stdin=subprocess.DEVNULL, stdout=log, stderr=log)
         exits.callback(self._stop)
-        if not self._await(lambda: any(pool.state == "running" for pool in self.app.admin.pools()), _START_TIMEOUT):
+        if not self._await(self._is_ready, _START_TIMEOUT):
             raise RerailError(f"The pool wasn't ready after {_START_TIMEOUT}s. It said:\n{self.log}")
+
+    def _is_ready(self) -> bool:
+        if "worker couldn't start" in self.log:  # the pool would keep trying
+            raise RerailError(f"The pool's workers can't start. It said:\n{self.log}")
+        return any(pool.state == "running" for pool in self.app.admin.pools())
 
     def _await(self, condition: Callable[[], bool], timeout: float) -> bool:
         deadline = time.monotonic() + timeout
