@@ -1,6 +1,7 @@
 """Real Redis servers in every topology, on loopback. Each is a context manager with a `url` for Rerail."""
 
 import re
+import shlex
 import shutil
 import signal
 import subprocess
@@ -70,8 +71,8 @@ class UnixServer(Server):
 
 def documented_acl_rule():
     """The rule in the docs, so that what is tested is what users are told."""
-    block = re.search(r"ACL SETUSER rerail on >\S+ (.*?)```", DOCS.read_text(), re.DOTALL)
-    return block[1].replace("\\\n", " ").split()
+    block = re.search(r"ACL SETUSER rerail on \S+ (.*?)```", DOCS.read_text(), re.DOTALL)
+    return shlex.split(block[1].replace("\\\n", " "))
 
 
 class AclServer(Server):
@@ -214,6 +215,9 @@ class ClusterSet(_Group):
         ranges = (asking or self.primaries[0]).ask("CLUSTER", "SLOTS")
         port = next(primary[1] for first, last, primary, *_ in ranges if first <= slot_of(key) <= last)
         return next(server for server in self.primaries + self.replicas if server.port == port)
+
+    def replica_of(self, primary):
+        return self.replicas[self.primaries.index(primary)]
 
     def name_on(self, server, key_of=str.encode):
         """A name, say of a queue, whose key `key_of(name)` is on that primary."""
