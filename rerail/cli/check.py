@@ -5,12 +5,11 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import click
-from rich.console import RenderableType
 
 from rerail.app import App
 from rerail.cli.connect import import_app
 from rerail.cli.options import POOL, app_argument, echo_json, json_option, pool_settings, setting_options
-from rerail.cli.output import heading, show, table, text, warning
+from rerail.cli.output import Part, heading, indented, show, table, text, warning
 from rerail.cli.status import draw_schedules, unserved
 from rerail.durations import format_duration, format_size
 from rerail.errors import RerailError, SettingsError, suggest
@@ -89,18 +88,19 @@ def _doubts(app: App) -> Iterator[str]:
             yield f"The pool would serve queue {queue}, which no task declares.{suggest(queue, declared)}"
 
 
-def _draw(report: Report, tasks: list[TaskPolicy]) -> Iterator[RenderableType]:
+def _draw(report: Report, tasks: list[TaskPolicy]) -> Iterator[Part]:
     yield text("Settings", "bold")
     rows = [
         (name, each["value"], text(each["source"], "dim" if each["source"] == DEFAULT else ""))
         for name, each in report.settings.items()
         if each["value"]
     ]
-    yield table(("setting", "value", "from"), rows, wrap="from")
+    yield table(("setting", "value", "from"), rows)
     yield heading("Tasks")
     for task in tasks:
-        yield text(task.name, "cyan").append(f"  {', '.join(_traits(task, report.queues))}", "default")
-        yield f"  {timetable(task.retry)}"
+        yield text(task.name, "cyan")
+        yield from indented("  ", ", ".join(_traits(task, report.queues)))
+        yield from indented("  ", timetable(task.retry))
     if report.schedules:
         yield from (heading("Schedules"), draw_schedules(report.schedules))
     if report.warnings:

@@ -10,13 +10,12 @@ from pathlib import Path
 from subprocess import Popen
 
 import click
-from rich.console import Group
 from rich.live import Live
 
 from rerail.cli import demo_stories
 from rerail.cli.child import child_pool
 from rerail.cli.demo_app import app, charge_card
-from rerail.cli.output import console, heading, show, text
+from rerail.cli.output import console, heading, joined, show, text
 from rerail.cli.status import draw_queues
 from rerail.cli.timeline import draw_job
 from rerail.errors import RerailError
@@ -81,7 +80,7 @@ def _tell(stories: dict[str, demo_stories.Story], turns: Iterator[None]) -> None
                     live.console.print(stamp.append(f"{title:8}", _COLOURS[title]).append(text(line)))
                 else:
                     del stories[title]
-            live.update(Group("", draw_queues(app.admin.queues())), refresh=True)
+            live.update(joined(["", draw_queues(app.admin.queues())]), refresh=True)
     if not live.console.is_terminal:
         show("")  # Live ends its last line only on a terminal
 

@@ -5,14 +5,13 @@ from collections.abc import Iterable, Iterator
 from itertools import islice
 
 import click
-from rich.console import RenderableType
 
 from rerail.admin import Admin
 from rerail.cli import changes
 from rerail.cli.connect import connect
 from rerail.cli.gates import QUEUE
 from rerail.cli.options import OPERATOR, Commands, echo_json, json_option, setting_options
-from rerail.cli.output import Cell, coloured, console, show, table, text
+from rerail.cli.output import Cell, Part, coloured, indented, show, table, text
 from rerail.cli.selection import Selection, nothing_matches, selects_jobs
 from rerail.cli.timeline import draw_job, written_call
 from rerail.errors import JobNotFound
@@ -22,7 +21,6 @@ from rerail.store.reads import Depth
 from rerail.views import counted, plain, relative
 
 _LISTED = 50
-_WIDE = 130
 _LINE = 300
 
 
@@ -55,29 +53,21 @@ def list_jobs(selection: Selection, as_json: bool) -> None:
     found = list(_find(admin, selection, limit + 1, "brief"))
     if not found:
         return click.echo(nothing_matches(admin, selection.filter))
-    show(*_draw_list(found[:limit]))
+    show(_draw_list(found[:limit]))
     if len(found) > limit:
         click.echo(f"These are the first {limit:,}. Raise --limit for more.", err=True)
 
 
-def _draw_list(found: list[JobInfo]) -> Iterator[RenderableType]:
-    def row(job: JobInfo) -> tuple[Cell, ...]:
+def _draw_list(found: list[JobInfo]) -> Part:
+    def row(job: JobInfo) -> list[Cell]:
+        latest = job.attempts[-1] if job.attempts else None
         due = relative(job.next_run_at) if job.next_run_at else None
-        tries = job.attempts[-1].number if job.attempts else 0
-        return job.id, coloured(job.state), tries, relative(job.changed_at), due
+        error = ((latest.error if latest else None) or job.reason or "")[:_LINE]
+        tries = latest.number if latest else 0
+        return [job.id, coloured(job.state), tries, relative(job.changed_at), due, written_call(job)[:_LINE], error]
 
-    def call(job: JobInfo) -> str:
-        return written_call(job)[:_LINE]
-
-    def error(job: JobInfo) -> str | None:
-        latest = job.attempts[-1].error if job.attempts else None
-        return latest[:_LINE] if latest else job.reason
-
-    headers = ("id", "state", "attempts", "changed", "due")
-    if console().width >= _WIDE:
-        yield table((*headers, "call", "error"), [(*row(j), call(j), error(j)) for j in found], cut=("call", "error"))
-    else:
-        yield table((*headers, "call"), [(*row(job), call(job)) for job in found], cut=("call",))
+    headers = ("id", "state", "attempts", "changed", "due", "call", "error")
+    return table(headers, map(row, found), cut=("call", "error"), spare=("error", "attempts", "changed"))
 
 
 @jobs.command("show")
@@ -117,10 +107,10 @@ def errors(queue: str | None, task: str | None, state: State | None, limit: int 
     click.echo(f"{counted(sum(group.count for group in groups), 'job')} in {counted(len(groups), 'group')}.{rest}")
 
 
-def _draw_group(group: FailureGroup) -> Iterator[RenderableType]:
+def _draw_group(group: FailureGroup) -> Iterator[Part]:
     state = "not understood by their workers" if group.state is State.SCHEDULED else group.state
     count = coloured(group.state, f"{group.count:,} {state}{f' ({group.reason})' if group.reason else ''}")
     yield text("").append(count).append("  ").append(text(group.task, "bold")).append(f"  in queue {group.queue}")
-    yield text(f"  {group.example_error[:_LINE] or group.kind}")
+    yield from indented("  ", group.example_error[:_LINE] or group.kind)
     yield text(f"  first {relative(group.first_at)}, latest {relative(group.last_at)}: {group.example_id}", "dim")
     yield ""

@@ -1,5 +1,6 @@
 """The `rerail` command: finds a subcommand, and turns errors into messages and exit statuses."""
 
+import gc
 import os
 import sys
 from importlib import import_module
@@ -53,3 +54,5 @@ def main() -> None:
     except RerailError as error:
         click.echo(f"Error: {error}", err=True)
         sys.exit(os.EX_CONFIG if isinstance(error, SettingsError) else 1)
+    finally:
+        gc.freeze()  # or Python spends a tenth of a short command on collecting before it exits

@@ -1,16 +1,18 @@
 """Tables for people. Nothing here reads markup, so a job's text can't pose as anything else."""
 
 import sys
+import textwrap
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import UTC, datetime
+from functools import cache
 
-from rich.console import Console, RenderableType
-from rich.table import Table
+from rich.console import Console
 from rich.text import Text
 
 from rerail.views import relative
 
+Part = str | Text
 Cell = str | int | Text | None
 
 _COLOURS = {
@@ -21,21 +23,26 @@ _COLOURS = {
 }
 _STYLES = {word: colour for colour, words in _COLOURS.items() for word in words}
 _UNLIMITED = 10_000
+_NARROWEST = 24
+_GAP = "  "
 
 
+@cache
 def console(*, stderr: bool = False) -> Console:
     """Into a pipe, lines are neither wrapped nor cut, so that grep finds them whole."""
     width = None if (sys.stderr if stderr else sys.stdout).isatty() else _UNLIMITED
     return Console(stderr=stderr, width=width, markup=False, emoji=False, highlight=False)
 
 
-def show(*parts: RenderableType) -> None:
-    out = console()
-    with out.capture() as captured:
-        for part in parts:
-            out.print(part)
-    sys.stdout.write("".join(f"{line.rstrip(' ')}\n" for line in captured.get().split("\n")[:-1]))
-    sys.stdout.flush()
+def joined(parts: Iterable[Part]) -> Text:
+    return Text("\n").join(Text(part) if isinstance(part, str) else part for part in parts)
+
+
+def show(*parts: Part) -> None:
+    for part in parts:
+        # A line at a time: the time that rich takes grows with the square of a text's length.
+        for line in joined([part]).split(allow_blank=True):
+            console().print(line, soft_wrap=True)
 
 
 def printable(value: object) -> str:
@@ -61,32 +68,57 @@ def warning(message: str) -> Text:
     return text(f"! {message}", "yellow")
 
 
-def table(headers: Sequence[str], rows: Iterable[Sequence[Cell]], *, wrap: str = "", cut: Sequence[str] = ()) -> Table:
-    """On a narrow terminal only the columns named by `wrap` or `cut` give way, so that ids stay whole.
+def table(
+    headers: Sequence[str], rows: Iterable[Sequence[Cell]], *, cut: Sequence[str] = (), spare: Sequence[str] = ()
+) -> Text:
+    """Columns that are empty throughout are left out. On a narrow terminal, `spare` ones go and `cut` ones shrink.
 
-    Columns that are empty throughout are left out.
+    Rich's own tables squeeze names and ids out of sight there, and take seconds for a long listing.
     """
-    filled = [each for each in zip(headers, *rows, strict=True) if any(cell not in (None, "") for cell in each[1:])]
-    drawn = Table(box=None, pad_edge=False, header_style="dim", show_header=any(headers))
-    columns: list[list[Text]] = []
-    for header, *cells in filled:
-        numeric = any(isinstance(cell, int) or getattr(cell, "justify", None) == "right" for cell in cells)
-        loose = header in (wrap, *cut) if header else len(columns) == len(filled) - 1
-        drawn.add_column(header, justify="right" if numeric else "left", no_wrap=not loose, overflow="fold")
-        columns.append([_cell(cell, header in cut) for cell in cells])
-    for row in zip(*columns, strict=True):
-        drawn.add_row(*row)
-    return drawn
+    columns = {
+        str(header): [text(header, "dim"), *map(_cell, cells)]
+        for header, *cells in zip(headers, *rows, strict=True)
+        if any(cell not in (None, "") for cell in cells)
+    }
+    natural = {header: max(cell.cell_len for cell in cells) for header, cells in columns.items()}
+    widths = _fit(natural, console().width, cut, spare)
+    for header, width in widths.items():
+        for cell in columns[header]:
+            cell.overflow = "ellipsis"
+            cell.align("right" if columns[header][-1].justify == "right" else "left", width)
+    lines = [Text(_GAP).join(row) for row in zip(*(columns[header] for header in widths), strict=True)]
+    for line in lines:
+        line.rstrip()
+    return joined(lines)
 
 
-def _cell(cell: Cell, cut: bool) -> Text:
-    shown = cell if isinstance(cell, Text) else text(f"{cell:,}" if isinstance(cell, int) else cell or "")
-    if cut:
-        shown.no_wrap, shown.overflow = True, "ellipsis"
-    return shown
+def _fit(natural: dict[str, int], room: int, cut: Sequence[str], spare: Sequence[str]) -> dict[str, int]:
+    widths = {header: min(width, _NARROWEST) if header in cut else width for header, width in natural.items()}
+
+    def left() -> int:
+        return room - sum(widths.values()) - len(_GAP) * (len(widths) - 1)
+
+    for header in spare:
+        if left() < 0:
+            widths.pop(header, None)
+    loose = sorted(widths.keys() & cut, key=natural.__getitem__)
+    for done, header in enumerate(loose):
+        widths[header] = min(natural[header], widths[header] + max(0, left()) // (len(loose) - done))
+    return widths
 
 
-def number(count: int, word: str) -> Text:
+def _cell(cell: Cell) -> Text:
+    return cell if isinstance(cell, Text) else number(cell) if isinstance(cell, int) else text(cell or "")
+
+
+def indented(lead: str, value: object, style: str = "", follow: str | None = None) -> Iterator[Text]:
+    """Wrapped to the terminal's width. Lines after the first start with `follow`, or else with `lead` again."""
+    for line in textwrap.wrap(printable(value), max(_NARROWEST, console().width - len(lead)), break_on_hyphens=False):
+        yield Text.assemble((lead, "dim"), (line, style))
+        lead = follow or lead
+
+
+def number(count: int, word: str = "") -> Text:
     """A count of jobs in the state `word`. Zeros fade, so that the others stand out."""
     return Text(f"{count:,}", _STYLES.get(word, "") if count else "dim", justify="right")
 

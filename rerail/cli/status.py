@@ -6,12 +6,23 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 import click
-from rich.console import Group, RenderableType
 
 from rerail.admin import Admin
 from rerail.cli.connect import connect
 from rerail.cli.options import OPERATOR, echo_json, json_option, setting_options
-from rerail.cli.output import Cell, coloured, console, heading, number, show, table, text, warning
+from rerail.cli.output import (
+    Cell,
+    Part,
+    coloured,
+    console,
+    heading,
+    joined,
+    number,
+    show,
+    table,
+    text,
+    warning,
+)
 from rerail.durations import format_duration
 from rerail.errors import RedisUnavailable
 from rerail.info import State
@@ -95,8 +106,8 @@ def unserved(queues: list[QueueInfo], pools: list[PoolInfo]) -> list[str]:
     ]
 
 
-def draw_status(status: Status) -> RenderableType:
-    parts: list[RenderableType] = [text(f"{status.redis}, namespace {status.namespace}", "dim"), ""]
+def draw_status(status: Status) -> Part:
+    parts: list[Part] = [text(f"{status.redis}, namespace {status.namespace}", "dim"), ""]
     parts.append(draw_queues(status.queues) if status.queues else "No queue has been used yet.")
     if holds := [hold for queue in status.queues for hold in _holds(queue)]:
         parts += ["", *(coloured("paused", hold) for hold in holds)]
@@ -109,15 +120,15 @@ def draw_status(status: Status) -> RenderableType:
         parts += [heading("Schedules"), draw_schedules(status.schedules)]
     if status.warnings:
         parts += ["", *map(warning, status.warnings)]
-    return Group(*parts)
+    return joined(parts)
 
 
-def draw_queues(queues: list[QueueInfo]) -> RenderableType:
+def draw_queues(queues: list[QueueInfo]) -> Part:
     def row(queue: QueueInfo) -> list[Cell]:
         oldest = None if queue.oldest_waiting is None else format_duration(round(queue.oldest_waiting))
         return [queue.name, *(number(queue.counts[state], state) for state in _COLUMNS), oldest]
 
-    return table(("queue", *_COLUMNS, "oldest wait"), map(row, queues), wrap="queue")
+    return table(("queue", *_COLUMNS, "oldest"), map(row, queues), spare=(State.CANCELLED, State.SUCCEEDED))
 
 
 def _holds(queue: QueueInfo) -> Iterator[str]:
@@ -129,28 +140,32 @@ def _holds(queue: QueueInfo) -> Iterator[str]:
         yield f"Queue {queue.name} has {counted(queue.parked, 'job')} parked behind a circuit, a limit or a pause."
 
 
-def _draw_pools(pools: list[PoolInfo]) -> RenderableType:
+def _draw_pools(pools: list[PoolInfo]) -> Part:
     def row(pool: PoolInfo) -> list[Cell]:
         states = Counter(worker.state for worker in pool.workers)
         workers = ", ".join(f"{count} {state}" for state, count in sorted(states.items()))
         state = coloured(pool.state).append(", leader" if pool.leader else "")
         return [pool.host, str(pool.pid), pool.app, state, workers, relative(pool.started_at), ", ".join(pool.queues)]
 
-    return table(("host", "pid", "app", "state", "workers", "started", "queues"), map(row, pools), wrap="queues")
+    return table(
+        ("host", "pid", "app", "state", "workers", "started", "queues"), map(row, pools), spare=("started", "app")
+    )
 
 
-def _draw_circuits(circuits: list[CircuitInfo]) -> RenderableType:
+def _draw_circuits(circuits: list[CircuitInfo]) -> Part:
     def row(circuit: CircuitInfo) -> list[Cell]:
         probe = "under way" if circuit.probing else relative(circuit.next_probe_at)
         return [text(circuit.name, "red"), circuit.queue, circuit.group, relative(circuit.open_since), probe]
 
-    return table(("circuit", "queue", "group", "opened", "next probe"), map(row, circuits), wrap="group")
+    return table(("circuit", "queue", "group", "opened", "next probe"), map(row, circuits))
 
 
-def draw_schedules(schedules: list[ScheduleInfo]) -> RenderableType:
+def draw_schedules(schedules: list[ScheduleInfo]) -> Part:
     def row(each: ScheduleInfo) -> list[Cell]:
         last = relative(each.last_run_at) if each.last_run_at else "never"
         task = None if each.task == each.name else each.task
         return [each.name, task, each.queue, each.timing, last, relative(each.next_run_at)]
 
-    return table(("schedule", "task", "queue", "when", "last run", "next run"), map(row, schedules), wrap="when")
+    return table(
+        ("schedule", "task", "queue", "when", "last run", "next run"), map(row, schedules), spare=("task", "queue")
+    )

@@ -4,10 +4,9 @@ import json
 from collections.abc import Iterator
 from datetime import datetime
 
-from rich.console import RenderableType
 from rich.text import Text
 
-from rerail.cli.output import Cell, absolute, coloured, table, text
+from rerail.cli.output import Part, absolute, coloured, indented, text
 from rerail.codec import to_json
 from rerail.durations import format_duration
 from rerail.info import Attempt, JobInfo, State
@@ -26,9 +25,9 @@ def written_call(job: JobInfo) -> str:
     return f"{job.task}({', '.join(arguments) or ('...' if job.problem else '')})"
 
 
-def draw_job(job: JobInfo, every_traceback: bool = False, *, tracebacks: bool = True) -> Iterator[RenderableType]:
+def draw_job(job: JobInfo, every_traceback: bool = False, *, tracebacks: bool = True) -> Iterator[Part]:
     yield text("").append(text(job.id, "bold")).append("  ").append(_state(job))
-    facts: dict[str, Cell] = {
+    facts: dict[str, str | None] = {
         "call": written_call(job),
         "queue": job.queue,
         "priority": str(job.priority or ""),
@@ -40,14 +39,15 @@ def draw_job(job: JobInfo, every_traceback: bool = False, *, tracebacks: bool = 
         "result": _written(job.result) if job.state is State.SUCCEEDED and not job.problem else None,
         "problem": job.problem,
     }
-    yield table(("", ""), [(text(name, "dim"), fact) for name, fact in facts.items() if fact])
+    for name, fact in facts.items():
+        yield from indented(f"{name:10}", fact or "", follow=" " * 10)
     yield ""
     yield _event(job.enqueued_at, "○", text("enqueued"))
     latest = max((each.number for each in job.attempts if each.traceback), default=0)
     previous = 0
     for attempt in job.attempts:
         if attempt.number > previous + 1:
-            yield _aside(f"attempts {previous + 1} to {attempt.number - 1} weren't kept", "dim")
+            yield from _aside(f"attempts {previous + 1} to {attempt.number - 1} weren't kept", "dim")
         yield from _draw_attempt(attempt, tracebacks and (every_traceback or attempt.number == latest))
         previous = attempt.number
     if job.next_run_at:
@@ -67,16 +67,17 @@ def _draw_attempt(attempt: Attempt, with_traceback: bool) -> Iterator[Text]:
     line = text(f"attempt {attempt.number} ").append(coloured(attempt.outcome)).append(f" after {took}")
     yield _event(attempt.started_at, "●", line.append(text(f" on {attempt.worker}", "dim")))
     if with_traceback and attempt.traceback:
-        yield from (_aside(each, "dim") for each in attempt.traceback.rstrip().split("\n"))
+        for each in attempt.traceback.split("\n"):
+            yield from _aside(each, "dim" if each.startswith(" ") else "")
     if attempt.error and not (with_traceback and attempt.error in (attempt.traceback or "")):
-        yield _aside(attempt.error)
+        yield from _aside(attempt.error)
     if attempt.retry_at:
-        yield _aside(f"waits {format_duration((attempt.retry_at - attempt.finished_at).total_seconds())}", "dim")
+        yield from _aside(f"waits {format_duration((attempt.retry_at - attempt.finished_at).total_seconds())}", "dim")
 
 
 def _event(moment: datetime, mark: str, what: Text) -> Text:
     return text("").append(f"{moment:%b %d %H:%M:%S}", "dim").append(f" {mark} ").append(what)
 
 
-def _aside(line: str, style: str = "") -> Text:
-    return text(f"{'':15} │   ").append(text(line, style))
+def _aside(line: str, style: str = "") -> Iterator[Text]:
+    return indented(f"{'':15} │   ", line, style)
