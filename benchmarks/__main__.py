@@ -2,6 +2,7 @@
 
 import argparse
 import os
+import signal
 import sys
 import traceback
 from time import monotonic
@@ -57,8 +58,10 @@ def measure(measurement: Measurement, url: str, options: argparse.Namespace) -> 
 
 def main() -> int:
     options = parse_options()
-    for name in [name for name in os.environ if name.startswith("RERAIL_")]:
-        del os.environ[name]  # The figures are for default settings.
+    # The figures are for default settings, and for code that is compiled already, as an installed package is.
+    for name in [name for name in os.environ if name.startswith(("RERAIL_", "PYTHON"))]:
+        del os.environ[name]
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that a trial still ends its workers.
     install_peers()
     failures = []
     with ThrowawayRedis("--save", "", "--appendonly", "no") as server:

@@ -21,7 +21,7 @@ PAGE = ROOT / "docs" / "performance.md"
 CHART = ROOT / "docs" / "performance.svg"
 CHARTED = ("drain", "bulk", "enqueue", "p99", "late")
 
-type Samples = dict[str, dict[str, list[float]]]
+Samples = dict[str, dict[str, list[float]]]
 """By figure, then by contender: one value for each round."""
 
 

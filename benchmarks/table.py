@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from benchmarks.contenders import RERAIL, Contender
 from benchmarks.trial import Stage
 
-type Figures = dict[str, float]
-type Medians = Mapping[str, float]
+Figures = dict[str, float]
+Medians = Mapping[str, float]
 """By contender's name."""
-type Target = Callable[["Row", Medians], str]
+Target = Callable[["Row", Medians], str]
 
 
 @dataclass(frozen=True)

@@ -34,6 +34,7 @@ class Stage:
 
     @contextmanager
     def trial(self, work: Work, jobs: int) -> Iterator["Trial"]:
+        self.redis.config_set("slowlog-log-slower-than", -1)  # Its entries would count as the jobs' memory.
         with ExitStack() as stack:
             stack.callback(self.redis.flushall)
             yield Trial(self, work, jobs, stack)
@@ -66,6 +67,8 @@ class Trial:
             file.truncate(16 * jobs)
         self.ledger = Ledger(self.folder)
         self.processes: list[psutil.Popen] = []
+        self.metrics: list[str] = []
+        """Where each of the processes serves /metrics, if it is a Rerail pool."""
         self._log = stack.enter_context(tempfile.TemporaryFile())
         self.environment = os.environ | {
             "PYTHONPATH": str(ROOT),
@@ -90,8 +93,8 @@ class Trial:
         return json.loads(self.run(command, timeout=60 + len(jobs) / 20_000))
 
     def spawn(self, command: list[str]) -> None:
-        self.metrics = free_address()
-        environment = self.environment | {"RERAIL_METRICS": self.metrics}
+        self.metrics.append(free_address())
+        environment = self.environment | {"RERAIL_METRICS": self.metrics[-1]}
         process = psutil.Popen(
             command, cwd=self.folder, env=environment, stdin=subprocess.DEVNULL, stdout=self._log, stderr=self._log
         )

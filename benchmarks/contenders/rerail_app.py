@@ -1,5 +1,6 @@
 import os
 from datetime import UTC, datetime
+from itertools import batched
 from typing import Any
 
 from benchmarks.contenders.jobs import QUEUES, URL, WORK, arguments, async_job, job
@@ -52,4 +53,5 @@ async def aenqueue(n: int, delay: float) -> None:
 
 
 def enqueue_many(jobs: range) -> None:
-    app.enqueue_many(_task_for(n).prepare(*arguments(n)) for n in jobs)
+    for part in batched(jobs, 100_000):  # Or the handles of ten million jobs would pile up.
+        app.enqueue_many(_task_for(n).prepare(*arguments(n)) for n in part)

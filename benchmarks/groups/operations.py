@@ -15,8 +15,10 @@ from benchmarks.trial import Stage, Trial, family, free_address
 from benchmarks.work import TASK, Work
 
 TOKEN = token_hex()
-PAGES = ("/", "/failures", "/jobs", "/jobs?state=dead", "/jobs?state=waiting", "/jobs/{id}", "/pools", "/schedules")
-LISTS = ("/queues", "/jobs", "/jobs?state=dead", "/jobs?state=waiting&task=shop.tasks.spare_1", "/schedules")
+LISTS = ("/failures", "/jobs", "/jobs/{id}", "/pools", "/schedules", "/circuits", "/jobs?state=dead")
+SEARCHES = ("/jobs?task=shop.tasks.spare_1", "/jobs?state=dead&error=no-job-has-this")
+PAGES = ("/", "/?range=day", "/confirm?action=delete&state=dead", *LISTS, *SEARCHES)
+CALLS = tuple(f"/api/v1{path}" for path in ("/queues", *LISTS, *SEARCHES))
 IMPORT = "import redis, time; t = time.monotonic(); from rerail import App; print(time.monotonic() - t)"
 
 
@@ -61,9 +63,9 @@ def million(stage: Stage) -> Figures:
         longest = watch_scripts(stage.redis)
         figures = {
             "status": milliseconds(lambda: trial.run(rerail_command("status"))),
-            "scrape": slowest(trial.metrics, ["/metrics"]),
+            "scrape": slowest(trial.metrics[0], ["/metrics"]),
             "page": slowest(web, [path.format(id=job.id) for path in PAGES]),
-            "list": slowest(web, [f"/api/v1{path}" for path in LISTS]),
+            "list": slowest(web, [path.format(id=job.id) for path in CALLS]),
             "retry": milliseconds(lambda: trial.run(rerail_command("jobs", "retry", "--state=dead", "--yes")), 1),
             "script": longest(),
         }

@@ -92,7 +92,7 @@ def stampede(stage: Stage) -> Figures:
 
         def ping_and_look() -> bool:
             pings.append(milliseconds(stage.redis.ping, 1))
-            return trial.ledger.has_finished(jobs[-1:])
+            return trial.ledger.has_finished(jobs)
 
         trial.until(ping_and_look, "the last job", 90)
         return {"drain": rate(began, trial.until_finished(jobs)), "script": longest(), "ping": max(pings)}
