@@ -14,7 +14,7 @@ from rerail.admin import Admin
 from rerail.errors import suggest
 from rerail.info import State
 from rerail.overview import Filter
-from rerail.requests import BadRequest, JobRequests, field, job_filter, load_json
+from rerail.requests import BadRequest, field, job_filter, load_json
 from rerail.store.changes import Action
 from rerail.store.listing import narrowed
 from rerail.views import plain
@@ -31,7 +31,7 @@ _REFUSALS_SHOWN = 100
 
 def enqueue(visit: Visit) -> Response:
     _only(visit.query, ())
-    job = JobRequests(visit.site.producer).prepare(_body(visit)).enqueue()
+    job = visit.site.producer.enqueue(_body(visit))
     response = as_json({"id": job.id}, 201)
     response.headers["Location"] = f"jobs/{job.id}"
     return response

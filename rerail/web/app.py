@@ -16,6 +16,7 @@ from rerail.store.store import Store
 from rerail.web import api, forms, pages
 from rerail.web.access import Token
 from rerail.web.problems import explain
+from rerail.web.producer import Producer
 from rerail.web.visit import Site
 
 # Shorter than a producer's: whoever waits is better served by a prompt 503.
@@ -37,8 +38,8 @@ def create_app(settings: Settings | None = None, *, read_only: bool = False) -> 
     settings = settings or load_settings()
     if not settings.web_token:
         raise SettingsError("The dashboard needs a token. Set RERAIL_WEB_TOKEN, or web_token in the settings file.")
-    producer = app_without_code(settings)
-    producer.store = Store.connect(settings, patience=_PATIENCE)
+    codeless = app_without_code(settings)
+    codeless.store = Store.connect(settings, patience=_PATIENCE)
     app = Starlette(
         routes=[
             *(Route(api.PREFIX + path, each, methods=[method]) for method, path, each in api.ROUTES),
@@ -50,7 +51,7 @@ def create_app(settings: Settings | None = None, *, read_only: bool = False) -> 
     )
     # That redirect is built from the Host header. Every address that the app gives out is relative instead.
     app.router.redirect_slashes = False
-    app.state.site = Site(producer, producer.admin, Token(settings.web_token), read_only)
+    app.state.site = Site(Producer(codeless), codeless.admin, Token(settings.web_token), read_only)
     return app
 
 

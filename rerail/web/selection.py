@@ -54,7 +54,7 @@ def select(admin: Admin, action: Action, given: Mapping[str, str]) -> Selection:
     groups = admin.failures(narrowed(filter).queue) if described.pop("failure", None) else []
     group = next((each for each in groups if each.id == filter.failure), None)
     if group:
-        described = {"task": group.task, "error": group.example_error, "queue": group.queue} | described
+        described = {"task": group.task, "example": group.example_error, "queue": group.queue} | described
     if group and filter == Filter(failure=group.id):
         # By Redis's clock. Times are rounded on their way here, so the latest job needs some room.
         count, exact, until = group.count, True, group.last_at + timedelta(microseconds=10)

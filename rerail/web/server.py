@@ -30,9 +30,8 @@ def serve(settings: Settings, host: str, port: int, read_only: bool) -> None:
     try:
         listener = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
     except OSError as error:
-        raise RerailError(
-            f"Can't listen on {format_address((host, port))}: {error.strerror}. Choose another address with --listen."
-        ) from None
+        where, why = format_address((host, port)), str(error.strerror).partition(" (while")[0]
+        raise RerailError(f"Can't listen on {where}: {why}. Choose another address with --listen.") from None
     # asyncio doesn't set this on a socket that it was given, and without it each answer waits for a delayed ACK.
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     address = listener.getsockname()[:2]

@@ -10,9 +10,9 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import RedirectResponse, Response
 
 from rerail.admin import Admin
-from rerail.app import App
 from rerail.requests import BadRequest
 from rerail.web.access import Token, is_from_another_site, same
+from rerail.web.producer import Producer
 
 _FORM_BYTES = 64 * 1024
 # JSON writes some text and numbers at three times the size that they are stored in.
@@ -23,7 +23,7 @@ NOTICE_FIELDS = ("did", "done", "left")
 
 @dataclass(frozen=True)
 class Site:
-    producer: App
+    producer: Producer
     admin: Admin
     token: Token
     read_only: bool
@@ -116,7 +116,7 @@ def for_programs(handler: Handler) -> Endpoint:
             raise HTTPException(401, "Send the token as Authorization: Bearer TOKEN.", {"WWW-Authenticate": "Bearer"})
         if request.method not in _READS:
             visit.refuse_if_read_only()
-            visit.body = await visit.read(_JSON_GROWTH * visit.site.producer.settings.max_payload + _FORM_BYTES)
+            visit.body = await visit.read(_JSON_GROWTH * visit.site.producer.app.settings.max_payload + _FORM_BYTES)
         return await run_in_threadpool(handler, visit)
 
     return endpoint

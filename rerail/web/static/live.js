@@ -21,9 +21,21 @@ function update(old, fresh) {
   olds.slice(freshes.length).forEach((child) => child.remove());
 }
 
-// Rows mustn't move under someone who is about to press a row's button, or who is selecting text.
+// The keyboard's focus follows a row that has moved.
+function show(fresh) {
+  const row = document.activeElement.closest("main [id]");
+  const controls = (within) => [...(within?.querySelectorAll("a, button") ?? [])];
+  const at = controls(row).indexOf(document.activeElement);
+  update(main, fresh);
+  if (row && !row.isConnected) controls(document.getElementById(row.id))[at]?.focus({ preventScroll: true });
+}
+
+// Nothing should move under a pointer that is about to press a button, or under selected text.
+let pointedAt = 0;
+addEventListener("pointermove", () => (pointedAt = Date.now()));
 function inUse() {
-  return !getSelection().isCollapsed || main.querySelector(".groups .button:is(:hover, :focus-visible), :disabled");
+  const aiming = Date.now() - pointedAt < EVERY && main.querySelector(":is(button, .button):hover");
+  return Boolean(aiming || !getSelection().isCollapsed || main.querySelector(":disabled"));
 }
 
 async function refresh() {
@@ -32,7 +44,8 @@ async function refresh() {
     const response = await fetch(location.href, { signal: AbortSignal.timeout(15000) });
     if (response.redirected) return location.reload(); // the login has ended
     const page = new DOMParser().parseFromString(await response.text(), "text/html");
-    if (response.ok && !inUse()) update(main, page.querySelector("main"));
+    const held = toggle.classList.toggle("held", inUse());
+    if (response.ok && !held) show(page.querySelector("main"));
     problem = response.ok ? "" : page.querySelector("#problem").textContent;
   } catch {
     // The default problem says it.
