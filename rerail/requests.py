@@ -13,7 +13,7 @@ from rerail.app import App
 from rerail.errors import PayloadTooLarge, RerailError, suggest
 from rerail.info import Reason, State
 from rerail.names import check_name, check_queue
-from rerail.options import CHECKS
+from rerail.options import CHECKS, MAX_PRIORITY
 from rerail.overview import Filter, PublishedTask
 from rerail.retry import Retry
 from rerail.settings import Settings
@@ -129,17 +129,17 @@ _OPTIONS: dict[str, Callable[[Any], object]] = {
     "at": _time,
     "retry": _retry,
     "timeout": parsers.or_none(_duration, ("none", "off")),
-    "priority": lambda value: int(value) if re.fullmatch(r"[+-]?[0-9]+", str(value)) else value,
+    "priority": parsers.whole(-MAX_PRIORITY, MAX_PRIORITY),
     "key_ttl": _duration,
     "expires": _time_or_duration,
     "meta": _mapping,
 }
 _JOB_FIELDS = ("task", "args", "kwargs", *CHECKS)
 _FILTERS: dict[str, Callable[[Any], Any]] = {
-    "state": lambda value: State(parsers.choice(*State)(value)),
+    "state": lambda value: State(parsers.choice(*map(str, State))(value)),
     "queue": check_queue,
     "task": lambda value: check_name("task", value),
-    "reason": lambda value: Reason(parsers.choice(*Reason)(value)),
+    "reason": lambda value: Reason(parsers.choice(*map(str, Reason))(value)),
     "error": parsers.secret,
     "since": _past,
     "until": _past,

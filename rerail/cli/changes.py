@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Callable
+from contextlib import redirect_stdout
 from dataclasses import replace
 from itertools import islice
 
@@ -108,7 +109,8 @@ def _describe(found: Found) -> str:
 
 def _confirm(question: str) -> None:
     try:
-        agreed = click.confirm(question, err=True)
+        with redirect_stdout(sys.stderr):  # click writes the prompt's last space to stdout even with err=True
+            agreed = click.confirm(question)
     except click.Abort:
         agreed = False
         click.echo(err=True)

@@ -18,6 +18,7 @@ from rerail.views import counted
 _JSON_FLAGS = ("args", "kwargs", "retry", "meta")
 _BAD_LINES_SHOWN = 10
 _STEP = 1000
+_ONE_ARRAY = "The file must have one job a line, not an array of jobs. jq -c '.[]' converts it."
 
 
 @click.command()
@@ -79,6 +80,8 @@ def _read(lines: Iterable[bytes], flags: dict[str, Any], requests: JobRequests) 
     with progress("Checking") as advance:
         for number, line in enumerate(lines, 1):
             try:
+                if line.strip() == b"[":
+                    raise RerailError(_ONE_ARRAY)
                 if line.strip():
                     jobs.append(requests.prepare(_with_flags(load_json(line.rstrip()), flags)))
             except BadRequest as error:
@@ -93,6 +96,8 @@ def _read(lines: Iterable[bytes], flags: dict[str, Any], requests: JobRequests) 
 
 def _with_flags(line: object, flags: dict[str, Any]) -> object:
     if isinstance(line, list):
+        if line and all(isinstance(item, dict) and item.keys() & {"task", "args", "kwargs"} for item in line):
+            raise BadRequest(f'{_ONE_ARRAY} If these are one job\'s arguments, write {{"args": [...]}}.')
         return flags | {"args": line}
     if not isinstance(line, dict):
         return line

@@ -89,11 +89,11 @@ def show_jobs(selection: Selection, tracebacks: bool, as_json: bool) -> None:
 @jobs.command()
 @click.option("--queue", type=QUEUE, help="Only in this queue.")
 @click.option("--task", metavar="NAME", help="Only of this task.")
-@click.option("--state", type=click.Choice([State.DEAD, State.RETRYING, State.SCHEDULED]), help="Only in this state.")
+@click.option("--state", type=click.Choice(["dead", "retrying", "scheduled"]), help="Only in this state.")
 @click.option("--limit", type=click.IntRange(min=1), metavar="N", help="At most this many groups.")
 @json_option
 @setting_options(OPERATOR)
-def errors(queue: str | None, task: str | None, state: State | None, limit: int | None, as_json: bool) -> None:
+def errors(queue: str | None, task: str | None, state: str | None, limit: int | None, as_json: bool) -> None:
     """Group dead and retrying jobs by task and error, the largest group first."""
     admin = connect()
     groups = [each for each in admin.failures(queue) if task in (None, each.task) and state in (None, each.state)]

@@ -6,6 +6,8 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import UTC, datetime
 from functools import cache
+from io import TextIOWrapper
+from typing import cast
 
 from rich.console import Console
 from rich.text import Text
@@ -30,7 +32,9 @@ _GAP = "  "
 @cache
 def console(*, stderr: bool = False) -> Console:
     """Into a pipe, lines are neither wrapped nor cut, so that grep finds them whole."""
-    width = None if (sys.stderr if stderr else sys.stdout).isatty() else _UNLIMITED
+    stream = cast(TextIOWrapper, sys.stderr if stderr else sys.stdout)
+    stream.reconfigure(errors="backslashreplace")  # a job's text may not fit the locale's encoding
+    width = None if stream.isatty() else _UNLIMITED
     return Console(stderr=stderr, width=width, markup=False, emoji=False, highlight=False)
 
 
