@@ -15,8 +15,8 @@ from rerail.store.url import Login, Node, RedisAddress
 SLOTS = 16384
 REFRESH_GAP = 0.1
 # Calls to a node that went silent fail at once. A short probe ends that as soon as the node is back, and for a node
-# too far away to answer one, it ends by itself.
-SHUN_FOR = 5.0
+# so much further away than the others that it misses every probe, it ends by itself.
+SHUN_FOR = 30.0
 PROBE_EVERY = 0.5
 PROBE_TIMEOUT = 0.05
 
@@ -39,6 +39,7 @@ class Cluster(Topology):
         self._owners: list[Node | None] = [None] * SLOTS
         self._suspects: set[Node] = set()
         self._silent_since: dict[Node, float] = {}
+        self._round_trip = 0.0
         self._refreshed_at = self._probed_at = float("-inf")
 
     def primary(self, key: bytes) -> Node:
@@ -86,7 +87,10 @@ class Cluster(Topology):
             try:
                 if self._shunned(node):
                     raise explain(node, TimeoutError())
-                self._adopt(node, *self._pool.ask(node, ("CLUSTER", "SLOTS")))
+                asked_at = monotonic()
+                (ranges,) = self._pool.ask(node, ("CLUSTER", "SLOTS"))
+                self._round_trip = monotonic() - asked_at
+                self._adopt(node, ranges)
             except (OSError, RerailError) as error:
                 errors.append(explain(node, error))
                 self.suspect(node, silent=isinstance(error, TimeoutError))
@@ -131,7 +135,7 @@ class Cluster(Topology):
     def _still_silent(self, node: Node) -> bool:
         with suppress(OSError, RedisRefused):
             try:
-                connection = self._pool.open(node, PROBE_TIMEOUT)
+                connection = self._pool.open(node, min(PROBE_TIMEOUT + self._round_trip, self._pool.timeout))
                 connection.send(pack(("PING",)))
                 connection.receive()
             except TimeoutError:
