@@ -6,7 +6,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from starlette.exceptions import HTTPException
+from starlette.requests import Request
 from starlette.responses import Response
 
 from rerail import parsers
@@ -14,14 +14,15 @@ from rerail.admin import Admin
 from rerail.errors import suggest
 from rerail.info import State
 from rerail.overview import Filter
-from rerail.requests import BadRequest, field, job_filter, load_json
+from rerail.requests import BadRequest, field, job_filter
 from rerail.store.changes import Action
 from rerail.store.listing import narrowed
 from rerail.views import plain
 from rerail.web import switches
+from rerail.web.bodies import json_body
 from rerail.web.rendering import as_json
 from rerail.web.selection import change_all, page_of
-from rerail.web.visit import Handler, Visit, for_programs
+from rerail.web.visit import Handler, Visit, admit_program, for_programs
 
 PREFIX = "/api/v1"
 _FILTERS = [each.name for each in fields(Filter)]
@@ -29,11 +30,12 @@ _MOST_LISTED = 1000
 _REFUSALS_SHOWN = 100
 
 
-def enqueue(visit: Visit) -> Response:
+async def enqueue(request: Request) -> Response:
+    visit = await admit_program(request)
     _only(visit.query, ())
-    job = visit.site.producer.enqueue(_body(visit))
-    response = as_json({"id": job.id}, 201)
-    response.headers["Location"] = f"jobs/{job.id}"
+    id = await visit.site.producer.enqueue(visit.body)
+    response = as_json({"id": id}, 201)
+    response.headers["Location"] = f"jobs/{id}"
     return response
 
 
@@ -90,16 +92,9 @@ def description(visit: Visit) -> Response:
     return Response(Path(__file__).with_name("openapi.json").read_bytes(), media_type="application/json")
 
 
-def _body(visit: Visit) -> Any:
-    try:
-        return load_json(visit.body)
-    except BadRequest as error:
-        raise HTTPException(400, str(error)) from None
-
-
 def _given(visit: Visit, *known: str) -> dict[str, Any]:
     """The fields of the query and of the body. One that was ignored could widen a change, so none is."""
-    body = _body(visit) if visit.body else {}
+    body = json_body(visit.body) if visit.body else {}
     if not isinstance(body, dict):
         raise BadRequest("The body must be a JSON object")
     given: dict[str, Any] = {}
@@ -118,7 +113,6 @@ def _only(given: Collection[str], known: Collection[str]) -> None:
 
 
 _HANDLERS: list[tuple[str, str, Handler]] = [
-    ("POST", "/jobs", enqueue),
     ("GET", "/jobs", list_jobs),
     ("POST", "/jobs/retry", retry_jobs),
     ("GET", "/jobs/{id}", show_job),
@@ -135,4 +129,4 @@ _HANDLERS: list[tuple[str, str, Handler]] = [
     ("GET", "/circuits", listing(Admin.circuits)),
     ("GET", "/openapi.json", description),
 ]
-ROUTES = [(method, path, for_programs(handler)) for method, path, handler in _HANDLERS]
+ROUTES = [("POST", "/jobs", enqueue), *((method, path, for_programs(each)) for method, path, each in _HANDLERS)]

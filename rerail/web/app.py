@@ -5,7 +5,7 @@ from pathlib import Path
 from starlette.applications import Starlette
 from starlette.exceptions import HTTPException
 from starlette.middleware import Middleware
-from starlette.routing import Mount, Route
+from starlette.routing import Route
 from starlette.staticfiles import StaticFiles
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
@@ -19,6 +19,7 @@ from rerail.web.problems import explain
 from rerail.web.producer import Producer
 from rerail.web.visit import Site
 
+_HERE = Path(__file__).parent
 # Shorter than a producer's: whoever waits is better served by a prompt 503.
 _PATIENCE = 2.0
 _HEADERS = [
@@ -40,11 +41,13 @@ def create_app(settings: Settings | None = None, *, read_only: bool = False) -> 
         raise SettingsError("The dashboard needs a token. Set RERAIL_WEB_TOKEN, or web_token in the settings file.")
     codeless = app_without_code(settings)
     codeless.store = Store.connect(settings, patience=_PATIENCE)
+    files = StaticFiles(directory=_HERE)
     app = Starlette(
         routes=[
             *(Route(api.PREFIX + path, each, methods=[method]) for method, path, each in api.ROUTES),
             *(Route(path, each, methods=[method]) for method, path, each in (*pages.ROUTES, *forms.ROUTES)),
-            Mount("/static", StaticFiles(directory=Path(__file__).with_name("static"))),
+            # A route for each file, so that no name from a request reaches the file system.
+            *(Route(f"/static/{file.name}", files, methods=["GET"]) for file in (_HERE / "static").iterdir()),
         ],
         middleware=[Middleware(_SafetyHeaders)],
         exception_handlers={HTTPException: explain, RerailError: explain, Exception: explain},

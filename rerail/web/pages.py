@@ -67,7 +67,7 @@ def jobs(visit: Visit) -> Response:
         live=False,
         given=given,
         filter=narrowed(filter),
-        cursor=cursor,
+        seen="seen" in visit.query,  # an earlier page had jobs
         page=page,
         counts=counts,
         problem=problem,

@@ -6,12 +6,13 @@ from urllib.parse import parse_qsl, quote, urlencode
 
 from starlette.concurrency import run_in_threadpool
 from starlette.exceptions import HTTPException
-from starlette.requests import ClientDisconnect, Request
+from starlette.requests import Request
 from starlette.responses import RedirectResponse, Response
 
 from rerail.admin import Admin
 from rerail.requests import BadRequest
 from rerail.web.access import Token, is_from_another_site, same
+from rerail.web.bodies import read_body
 from rerail.web.producer import Producer
 
 _FORM_BYTES = 64 * 1024
@@ -71,25 +72,10 @@ class Visit:
         if self.site.read_only:
             raise HTTPException(403, "This server is read-only, so it changes nothing.")
 
-    async def read(self, most: int) -> bytes:
-        declared = self.request.headers.get("content-length", "")
-        too_large = declared.isdecimal() and float(declared) > most
-        body = bytearray()
-        chunks = self.request.stream()
-        try:
-            while not too_large and (chunk := await anext(chunks, None)) is not None:
-                body += chunk
-                too_large = len(body) > most
-        except ClientDisconnect:
-            raise HTTPException(400, "The request was cut short.") from None
-        if too_large:
-            raise HTTPException(413, f"The request is over {most:,} bytes. Store the data elsewhere and refer to it.")
-        return bytes(body)
-
     async def read_form(self) -> None:
         if is_from_another_site(self.request):
             raise HTTPException(403, "Another site's page sent this request, so nothing was changed.")
-        self.form = dict(parse_qsl((await self.read(_FORM_BYTES)).decode(errors="replace")))
+        self.form = dict(parse_qsl((await read_body(self.request, _FORM_BYTES)).decode(errors="replace")))
 
     def require(self, name: str) -> str:
         if name not in self.form:
@@ -107,17 +93,21 @@ Handler = Callable[[Visit], Response]
 Endpoint = Callable[[Request], Awaitable[Response]]
 
 
-def for_programs(handler: Handler) -> Endpoint:
+async def admit_program(request: Request) -> Visit:
     """A login doesn't count here. Since no browser adds the token by itself, other sites' pages get nowhere."""
+    visit = Visit(request)
+    if not visit.site.token.is_borne_by(request):
+        raise HTTPException(401, "Send the token as Authorization: Bearer TOKEN.", {"WWW-Authenticate": "Bearer"})
+    if request.method not in _READS:
+        visit.refuse_if_read_only()
+        most = _JSON_GROWTH * visit.site.producer.app.settings.max_payload + _FORM_BYTES
+        visit.body = await read_body(request, most)
+    return visit
 
+
+def for_programs(handler: Handler) -> Endpoint:
     async def endpoint(request: Request) -> Response:
-        visit = Visit(request)
-        if not visit.site.token.is_borne_by(request):
-            raise HTTPException(401, "Send the token as Authorization: Bearer TOKEN.", {"WWW-Authenticate": "Bearer"})
-        if request.method not in _READS:
-            visit.refuse_if_read_only()
-            visit.body = await visit.read(_JSON_GROWTH * visit.site.producer.app.settings.max_payload + _FORM_BYTES)
-        return await run_in_threadpool(handler, visit)
+        return await run_in_threadpool(handler, await admit_program(request))
 
     return endpoint
 

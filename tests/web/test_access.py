@@ -17,7 +17,7 @@ def calls(site, *methods):
     return [
         (method, re.sub(r"{\w+}", "default", route.path_format))
         for route in site.routes
-        if route.path not in ("/login", "/static")
+        if not route.path.startswith(("/login", "/static/"))
         for method in route.methods
         if method in methods or not methods
     ]
@@ -135,6 +135,11 @@ def test_every_answer_has_the_strict_policy_and_no_cors(person, path):
     assert headers["cache-control"] == ("no-cache" if "static" in path else "no-store")
 
 
+@pytest.mark.parametrize("path", ["/static/%2e%2e/app.py", "/static/%00", "/static/" + "a" * 300, "/app.py"], ids=len)
+def test_only_the_static_files_are_served(site, path):
+    assert TestClient(site).get(path).status_code == 404
+
+
 def test_everything_stays_under_the_prefix_when_mounted(site, rig):
     [id] = fail(rig, rig.task())
     host = FastAPI()
@@ -161,6 +166,6 @@ def test_redis_is_never_waited_for_on_the_event_loop(site, rig, person, monkeypa
 
     monkeypatch.setattr(Link, "run", watched)
     client = TestClient(web_app(rig.app.settings.redis_url), headers=BEARER)
-    for method, path in calls(site):
+    for method, path in [("POST", "/api/v1/jobs"), *calls(site)]:  # the second enqueue takes a shorter way
         client.request(method, path.replace("jobs/default", f"jobs/{id}"), json={"task": "work"})
     assert set(on_loop) == {False}

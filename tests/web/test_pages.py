@@ -3,7 +3,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from rerail import Circuit
+from rerail import Circuit, admin
 from rerail.info import State
 from rerail.overview import Minute, PoolInfo, QueueInfo
 from rerail.web import selection
@@ -117,6 +117,16 @@ def test_jobs_are_filtered_and_paged(person, rig):
     for each in (page, follow(person, page, "cursor=")):
         found += [address.path.removeprefix("/jobs/") for address in Tags(each).addresses("jobs/default.")]
     assert found == ids
+
+
+def test_search_that_runs_out_of_time_goes_on_in_steps(person, rig, monkeypatch):
+    monkeypatch.setattr(admin, "_PAGE_SECONDS", -1)
+    rig.task().enqueue()
+    page = person.get("/jobs?task=other")
+    assert "None so far" in text_of(page)
+    while "data-follow" in page.text:
+        page = follow(person, page, "cursor=")
+    assert "No jobs match" in text_of(page)
 
 
 def test_wrong_filter_is_explained_beside_what_was_typed(person):
