@@ -15,7 +15,7 @@ from rich.live import Live
 from rerail.cli import demo_stories
 from rerail.cli.child import child_pool
 from rerail.cli.demo_app import app, charge_card
-from rerail.cli.output import console, heading, joined, show, text
+from rerail.cli.output import console, heading, indented, joined, show
 from rerail.cli.status import draw_queues
 from rerail.cli.timeline import draw_job
 from rerail.errors import RerailError
@@ -76,8 +76,8 @@ def _tell(stories: dict[str, demo_stories.Story], turns: Iterator[None]) -> None
                 for line in story:
                     if line is None:
                         break
-                    stamp = text("").append(f"{time.monotonic() - began:4.1f}s ", "dim")
-                    live.console.print(stamp.append(f"{title:8}", _COLOURS[title]).append(text(line)))
+                    lead = f"{time.monotonic() - began:4.1f}s {title:8}"
+                    show(*indented(lead, line, _COLOURS[title], follow=" " * len(lead)))
                 else:
                     del stories[title]
             live.update(joined(["", draw_queues(app.admin.queues())]), refresh=True)
