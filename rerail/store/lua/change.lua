@@ -8,7 +8,10 @@
 
 local token, action, expected, delay, gap = cmsgpack.unpack(ARGV[1])
 local earlier = call('GET', P .. 'reply:' .. token)
-if earlier then return earlier end
+if earlier then
+  note_resend()
+  return earlier
+end
 
 local actions = {}
 

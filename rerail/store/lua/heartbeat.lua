@@ -8,7 +8,9 @@
 local pool, lease_timeout, new, known = cmsgpack.unpack(ARGV[1])
 call('ZADD', P .. 'beats', uptime() + lease_timeout, pool)
 for _, owner in ipairs(new) do
-  if call('HSETNX', P .. 'owners', owner, pool) == 1 then call('HSET', P .. 'owner:' .. owner, 'number', 0) end
+  if call('SISMEMBER', P .. 'orphans', owner) == 0 and call('HSETNX', P .. 'owners', owner, pool) == 1 then
+    call('HSET', P .. 'owner:' .. owner, 'number', 0)
+  end
 end
 
 local gone, ours, cancelled = {}, {}, {}

@@ -3,6 +3,7 @@
 --include even_when_full
 --include gates
 
+note_resend()
 local name = present_name(ARGV[2])
 if ARGV[1] == 'pause' then
   call('SADD', P .. 'paused', name)

@@ -18,7 +18,7 @@ local function open_lane(lane, priority, due)
   wake_worker()
 end
 
--- An enqueue that finds its job already there still writes something, so that WAIT covers the earlier write.
+-- A call that finds its work already done still writes something, so that WAIT covers the earlier write.
 local function note_resend() call('SET', P .. 'format', format) end
 
 -- False if the id is taken, which means that this job was sent before.

@@ -39,16 +39,21 @@ local function circuit_shut_until(name, rules, lane)
   local circuit = load_circuit(name)
   if circuit.probe or (circuit.allowed and circuit.running >= circuit.allowed) then return NEVER end
   if not circuit.probe_at then return nil end
-  -- The lane that probed last gives the others a head start, even if it has the higher priority.
-  local at = circuit.probe_at + (circuit.lane == lane and math.min(0.1, rules.cooldown / 10) or 0)
-  return at > now and at or nil
+  if circuit.probe_at > now then return circuit.probe_at end
+  if circuit.lane ~= lane then return nil end
+  -- The lane that probed last stands aside for a moment, so that the others get their turn even at a lower priority.
+  if not circuit.aside_until then
+    circuit.aside_until = now + math.min(0.1, rules.cooldown / 10)
+    save_circuit(name, circuit, memory_of(rules, 0))
+  end
+  return circuit.aside_until > now and circuit.aside_until or nil
 end
 
 local function enter_circuit(job, name, rules)
   local circuit = load_circuit(name)
   job.circuit = {name = name, failures = rules.failures, cooldown = rules.cooldown, recovery = circuit.recovery}
   if circuit.probe_at then
-    circuit.probe, circuit.lane = job.id, own_lane(job)
+    circuit.probe, circuit.lane, circuit.aside_until = job.id, own_lane(job), nil
   elseif circuit.allowed then
     circuit.running = circuit.running + 1
   else

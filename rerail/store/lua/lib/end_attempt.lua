@@ -38,7 +38,7 @@ end
 local function charge(job, report)
   local outcome = report.outcome
   job.number = (job.number or 0) + 1
-  if FAILURES[outcome] or outcome == 'succeeded' or outcome == 'cancelled' then job.spent = (job.spent or 0) + 1 end
+  if FAILURES[outcome] or outcome == 'succeeded' then job.spent = (job.spent or 0) + 1 end
   if outcome == 'crashed' or outcome == 'lost' then job.crashes = (job.crashes or 0) + 1 end
   job.suspect = report.suspect or (outcome == 'interrupted' and job.suspect) or nil
   job.misunderstood_since = report.misunderstood and (job.misunderstood_since or now)

@@ -2,7 +2,7 @@
 --include moves
 --include gates
 
-local MAX_BATCH_BYTES = 1024 * 1024
+local MAX_BATCH, MAX_BATCH_BYTES = 1024, 1024 * 1024
 local MAX_STEPS = 400 -- bounds a lease that meets many ghosts or shut gates; the worker then asks again
 
 local function is_last_attempt(job) return (job.spent or 0) + 1 >= retry_of(job).max_attempts end
@@ -49,12 +49,16 @@ local function consider(batch, job, shared)
   return true
 end
 
--- Whether even a plain job of this task needs a look of its own.
-local function watcher()
-  if call('EXISTS', P .. 'watched', P .. 'paused') == 0 then return nil end
+-- Whether even a plain job of this task needs a look of its own. It does while a gate that is gone has left earlier
+-- ones in a lane of their own, which it mustn't overtake.
+local function watcher(several_lanes)
+  if not several_lanes and call('EXISTS', P .. 'watched', P .. 'paused') == 0 then return nil end
   local known = {}
   return function(task)
-    if known[task] == nil then known[task] = policy_of(task).watched or is_paused(present_name(task)) end
+    if known[task] == nil then
+      known[task] = policy_of(task).watched or is_paused(present_name(task))
+        or call('EXISTS', P .. 'lane:' .. own_lane({task = task})) == 1
+    end
     return known[task]
   end
 end
@@ -137,9 +141,9 @@ end
 -- Returns whether there may be more to lease.
 local function lease(batch)
   if is_paused('') then return false end
-  batch.bytes, batch.steps = 0, 0
-  local lane = call('ZRANGE', P .. 'ready', 0, 0)[1]
-  batch.watched = lane and batch.limit > 0 and watcher()
+  batch.bytes, batch.steps, batch.limit = 0, 0, math.min(batch.limit, MAX_BATCH)
+  local lane, other = unpack(call('ZRANGE', P .. 'ready', 0, 1))
+  batch.watched = lane and batch.limit > 0 and watcher(other)
   while lane and #batch.ids < batch.limit and batch.steps < MAX_STEPS and not batch.full do
     take_turn(batch, lane)
     lane = call('ZRANGE', P .. 'ready', 0, 0)[1]
