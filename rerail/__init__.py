@@ -15,6 +15,8 @@ from rerail.errors import (
     RerailError,
     ResultUnavailable,
     SettingsError,
+    UnknownType,
+    Unreadable,
 )
 from rerail.gates import Circuit, Rate
 from rerail.info import Attempt, JobInfo, Outcome, Reason, State
@@ -56,5 +58,7 @@ __all__ = [
     "Stopped",
     "Task",
     "TimeLimitExceeded",
+    "UnknownType",
+    "Unreadable",
     "current_job",
 ]

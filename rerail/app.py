@@ -6,25 +6,24 @@ from functools import cached_property, update_wrapper
 from itertools import batched
 from typing import TYPE_CHECKING, Any, ParamSpec, Protocol, TypeVar, Unpack, overload
 
-from rerail.admin import Admin
 from rerail.checks import positive_seconds
 from rerail.codec import Codec
-from rerail.cron import Timing
 from rerail.definition import DEFAULT_CHECKS, Definition, TaskDefaults, TaskOptions, define
 from rerail.durations import Duration
 from rerail.hooks import Hooks, as_middleware
 from rerail.info import JobInfo, State
 from rerail.job import Job
-from rerail.manifest import Manifest, Schedule
 from rerail.names import check_name, check_queue
 from rerail.options import Options, checked
-from rerail.overview import Filter
 from rerail.settings import Settings, settings_for_app
 from rerail.store.enqueue import RedisSender, Sender
 from rerail.store.store import Store
 from rerail.task import OutgoingJob, Prepared, Task
 
+# Most producers need none of these, so they are imported where they are used.
 if TYPE_CHECKING:
+    from rerail.admin import Admin
+    from rerail.manifest import Manifest, Schedule
     from rerail.testing import Testing
 
 P = ParamSpec("P")
@@ -81,7 +80,9 @@ class App:
         return RedisSender(self.store)
 
     @property
-    def admin(self) -> Admin:
+    def admin(self) -> "Admin":
+        from rerail.admin import Admin
+
         return Admin(self.store, self.codec)
 
     @overload
@@ -135,6 +136,9 @@ class App:
         """Enqueue the task at each tick. Without `overlap`, a tick is skipped while the last run is unfinished, and
         replaces one that is retrying.
         """
+        from rerail.cron import Timing
+        from rerail.manifest import Schedule
+
         if not isinstance(task, Task):
             raise ValueError(f"A schedule needs a task, not {type(task).__name__}")
         if isinstance(args, str | bytes):
@@ -178,6 +182,8 @@ class App:
     def jobs(
         self, state: State | str | None = None, queue: str | None = None, task: str | Task[..., Any, Any] | None = None
     ) -> Iterator[JobInfo]:
+        from rerail.overview import Filter
+
         name = task.name if isinstance(task, Task) else task
         return self.admin.jobs(Filter(state=None if state is None else State(state), queue=queue, task=name))
 
@@ -199,7 +205,9 @@ class App:
 
         return Testing(self)
 
-    def manifest(self) -> Manifest:
+    def manifest(self) -> "Manifest":
+        from rerail.manifest import Manifest
+
         tasks = [definition.policy() for name, definition in self.definitions.items() if name == definition.name]
         schedules = list(self._schedules.values())
         # A queue counts as the app's if one of its own tasks may be sent there.

@@ -9,12 +9,12 @@ from rerail.checks import whole_number
 from rerail.codec.registry import module_name
 from rerail.durations import Duration
 from rerail.gates import Circuit, Rate
-from rerail.manifest import TaskPolicy
 from rerail.names import check_name
 from rerail.options import CHECKS, Check, checked, instance_of, optional
 from rerail.retry import Retry
 
 if TYPE_CHECKING:
+    from rerail.manifest import TaskPolicy
     from rerail.task import Task
 
 
@@ -74,7 +74,9 @@ class Definition:
     max_running: int | None = None
     on_dead: "Task[..., Any, Any] | None" = None
 
-    def policy(self) -> TaskPolicy:
+    def policy(self) -> "TaskPolicy":
+        from rerail.manifest import TaskPolicy
+
         return TaskPolicy(
             name=self.name,
             aliases=list(self.aliases),

@@ -239,3 +239,10 @@ def test_pool_fixture_keeps_the_app_away_from_its_usual_redis(start, tmp_path, m
 def test_pool_fixture_refuses_a_misspelt_setting(rerail_pool):
     with pytest.raises(ValueError, match="Did you mean 'workers'"):
         rerail_pool("layout:app", worker=2)
+
+
+def test_producer_loads_no_server_side_or_optional_library():
+    script = "import sys, rerail; rerail.App().task(len).prepare('a'); print(*sys.modules)"
+    loaded = set(subprocess.check_output([sys.executable, "-c", script], text=True).split())
+    libraries = {"click", "cronsim", "django", "prometheus_client", "psutil", "pydantic", "rich", "structlog"}
+    assert loaded & {*libraries, "zoneinfo", "rerail.admin", "rerail.worker"} == set()
