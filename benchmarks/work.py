@@ -19,7 +19,7 @@ class Work:
     """Bytes of text in a second argument."""
     option: str = ""
     """key, priority, circuit, rate or max_running; or hourly, for a second task that its rate holds back."""
-    attempts: int = 2
+    attempts: int = 20
     backoff: float = 0
     """Seconds before the first retry; it doubles from there."""
     queues: int = 1

@@ -8,7 +8,7 @@ from rerail.errors import PayloadTooLarge, RerailError
 from rerail.job import Job
 from rerail.options import JobOptions, Options
 from rerail.signature import Signature
-from rerail.store.records import PLAIN_BYTES, job_id, new_uid, task_header
+from rerail.store.records import job_id, new_uid, task_header
 
 if TYPE_CHECKING:
     from rerail.app import App
@@ -116,8 +116,7 @@ class Task(Generic[P, R, T]):
                 f"The arguments of task {self.name!r} take {len(payload):,} bytes, and max_payload is "
                 f"{app.settings.max_payload:,}. Store the data elsewhere and pass a reference to it."
             )
-        # An empty map makes a large job one that isn't plain, so that Redis knows its size without reading it.
-        return self._header + payload, self._options.stored or (b"\x80" if len(payload) > PLAIN_BYTES else b"")
+        return self._header + payload, self._options.stored
 
     def encode_template(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[bytes, bytes]:
         """As `encode`, for a schedule. No hook runs, since what it added would be stale by the first tick."""

@@ -112,7 +112,7 @@ def test_documented_acl_rule_has_the_commands_in_use_and_no_others():
         known = {command[0].decode() for command in server.ask("COMMAND")}
     sources = [path.read_text() for path in Path(FOLDER).rglob("*.lua")]
     in_scripts = {word.lower() for source in sources for word in re.findall(r"'([A-Z]+)'", source)} & known
-    outside_scripts = {"blpop", "eval", "evalsha", "hgetall", "hmget", "info", "ping", "subscribe", "time"}
+    outside_scripts = {"blpop", "eval", "evalsha", "hgetall", "hmget", "info", "mget", "ping", "subscribe", "time"}
     granted = {word[1:] for word in documented_acl_rule() if word.startswith("+")}
     assert granted == in_scripts | outside_scripts, "bring the rule in docs/redis.md up to date"
 

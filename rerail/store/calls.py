@@ -6,6 +6,7 @@ so sync and async callers share every operation.
 
 from collections.abc import Generator, Iterable
 from dataclasses import dataclass
+from itertools import islice
 from typing import Any, NamedTuple, TypeVar
 
 from rerail.errors import RerailError
@@ -45,7 +46,7 @@ Op = Generator[Request, Any, T]
 
 
 def together(ops: Iterable[Op[T]]) -> Op[list[T | RerailError]]:
-    """Run operations that yield single calls side by side, each round in one pipeline. Their errors are returned."""
+    """Run operations that never pause side by side, each round in one pipeline. Their errors are returned."""
     active = dict(enumerate(ops))
     results: list[Any] = [None] * len(active)
     replies = list(results)
@@ -61,7 +62,8 @@ def together(ops: Iterable[Op[T]]) -> Op[list[T | RerailError]]:
         if not calls:
             return results
         active = {index: active[index] for index in calls}
-        replies = yield list(calls.values())
+        answers = iter((yield [call for some in calls.values() for call in (some if type(some) is list else (some,))]))
+        replies = [list(islice(answers, len(some))) if type(some) is list else next(answers) for some in calls.values()]
 
 
 def all_of(ops: Iterable[Op[T]]) -> Op[list[T]]:

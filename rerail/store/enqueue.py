@@ -3,19 +3,15 @@
 from collections.abc import Iterator, Sequence
 from typing import Protocol
 
-from rerail.store.calls import Op, all_of
-from rerail.store.records import job_id
-from rerail.store.store import Store
+from rerail.errors import RedisRefused, RedisUnavailable
+from rerail.store.bodies import Sendable as Sendable
+from rerail.store.bodies import stage
+from rerail.store.calls import Op, Word, all_of
+from rerail.store.records import INLINE_BYTES, job_id
+from rerail.store.store import Store, is_unopened
 
 # What one script takes on, to hold Redis for a few milliseconds at most.
 _MOST_PLAIN, _MOST_WITH_OPTIONS, _MOST_BYTES = 1000, 250, 1 << 20
-
-
-class Sendable(Protocol):
-    queue: str
-    uid: str
-    body: bytes
-    options: bytes
 
 
 class Sender(Protocol):
@@ -30,38 +26,49 @@ class RedisSender:
         self._store = store
 
     def send(self, jobs: Sequence[Sendable]) -> list[str]:
-        return self._store.link.run(enqueue(self._store, jobs))
+        store, job = self._store, jobs[0]
+        # For one plain job, running an operation would cost a tenth of the round trip.
+        if len(jobs) == 1 and getattr(job, "options", None) == b"" and len(job.body) <= INLINE_BYTES:
+            try:
+                store.link.call(store.call("enqueue_plain", job.queue, job.uid, job.body, durable=True))
+                return [job_id(job.queue, job.uid)]
+            except RedisRefused as error:
+                if not is_unopened(error):
+                    raise
+        return store.link.run(enqueue(store, jobs))
 
     async def asend(self, jobs: Sequence[Sendable]) -> list[str]:
         return await self._store.link.arun(enqueue(self._store, jobs))
 
 
 def enqueue(store: Store, jobs: Sequence[Sendable]) -> Op[list[str]]:
-    return _add(store, jobs) if len(jobs) == 1 and hasattr(jobs[0], "uid") else _add_many(store, jobs)
+    try:
+        queues = {job.queue for job in jobs if job.uid}
+    except AttributeError as error:
+        raise TypeError(f"enqueue_many takes what task.prepare(...) returns, not {type(error.obj).__name__}") from None
+    if len(jobs) == 1:
+        return _add(store, jobs)
+    return _add_in_order(store, jobs) if len(queues) == 1 else _add_to_several(store, jobs)
 
 
-def _add_many(store: Store, jobs: Sequence[Sendable]) -> Op[list[str]]:
+def _add_to_several(store: Store, jobs: Sequence[Sendable]) -> Op[list[str]]:
     by_queue: dict[str, list[Sendable]] = {}
     for job in jobs:
-        if not hasattr(job, "uid"):
-            raise TypeError(f"enqueue_many takes what task.prepare(...) returns, not {type(job).__name__}")
         by_queue.setdefault(job.queue, []).append(job)
     added = yield from all_of(_add_in_order(store, some) for some in by_queue.values())
-    if len(added) == 1:
-        return added[0]
     ids = {queue: iter(some) for queue, some in zip(by_queue, added, strict=True)}
     return [next(ids[job.queue]) for job in jobs]
 
 
-def _add_in_order(store: Store, jobs: list[Sendable]) -> Op[list[str]]:
+def _add_in_order(store: Store, jobs: Sequence[Sendable]) -> Op[list[str]]:
     ids = []
     for some in _portions(jobs):
         ids += yield from _add(store, some)
     return ids
 
 
-def _portions(jobs: list[Sendable]) -> Iterator[list[Sendable]]:
-    most = _MOST_WITH_OPTIONS if any(job.options for job in jobs) else _MOST_PLAIN
+def _portions(jobs: Sequence[Sendable]) -> Iterator[Sequence[Sendable]]:
+    most = _MOST_WITH_OPTIONS if any([job.options for job in jobs]) else _MOST_PLAIN  # noqa: C419 (a list is quicker)
     start = size = 0
     for end, job in enumerate(jobs):
         if end - start == most or size > _MOST_BYTES:
@@ -74,16 +81,21 @@ def _portions(jobs: list[Sendable]) -> Iterator[list[Sendable]]:
 def _add(store: Store, jobs: Sequence[Sendable]) -> Op[list[str]]:
     """One script, for jobs of one queue."""
     queue = jobs[0].queue
-    words: list[str | bytes] = []
+    words: list[Word] = []
     for job in jobs:
-        if job.options:
-            break
+        if job.options or len(job.body) > INLINE_BYTES:
+            return (yield from _add_any(store, jobs))
         words += job.uid, job.body
-    else:
-        yield from store.opening(store.call("enqueue_plain", queue, *words, durable=True))
-        return [job_id(queue, job.uid) for job in jobs]
-    words.clear()
-    for job in jobs:
-        words += job.uid, job.body, job.options
-    uids = yield from store.opening(store.call("enqueue", queue, *words, durable=True))
+    yield from store.opening(store.call("enqueue_plain", queue, *words, durable=True))
+    return [job_id(queue, job.uid) for job in jobs]
+
+
+def _add_any(store: Store, jobs: Sequence[Sendable]) -> Op[list[str]]:
+    queue, words = jobs[0].queue, (yield from stage(store, jobs))
+    try:
+        uids = yield from store.opening(store.call("enqueue", queue, *words, durable=True))
+    except RedisRefused as error:
+        if "RERAIL_UNSTAGED" in str(error):
+            raise RedisUnavailable("Redis lost a job's arguments as it was sent. Sending it again is safe.") from None
+        raise
     return [job_id(queue, uid.decode()) for uid in uids]

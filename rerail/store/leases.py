@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from msgpack import packb, unpackb
 
+from rerail.store import bodies
 from rerail.store.calls import Op
 from rerail.store.endings import portions
 from rerail.store.records import split_uids
@@ -42,6 +43,7 @@ class Note(NamedTuple):
     rated: bool
     """It has to start within the request's `start_within`, or go back."""
     has_circuit: bool
+    detached: bool = False
 
 
 class Reply(NamedTuple):
@@ -71,15 +73,12 @@ def exchange(store: Store, queue: str, owner: Owner, request: Request) -> Op[Rep
         return None
     uids, summary, records = reply
     leased, more, notes, events, strays = unpack(b"\x95" + summary)
-    return Reply(
-        leased,
-        split_uids(uids),
-        records,
-        {note[0]: Note._make(note[1:]) for note in notes},
-        more,
-        events,
-        [(uid.encode(), at) for uid, at in strays],
-    )
+    uids, notes = split_uids(uids), {note[0]: Note._make(note[1:]) for note in notes}
+    if detached := [index for index, note in notes.items() if note.detached]:
+        whole = yield from bodies.attach(store, queue, [(uids[index], records[index]) for index in detached])
+        for index, record in zip(detached, whole, strict=True):
+            records[index] = record
+    return Reply(leased, uids, records, notes, more, events, [(uid.encode(), at) for uid, at in strays])
 
 
 def settle(store: Store, queue: str, owner: Owner, endings: Sequence[bytes]) -> Op[list[Event]]:

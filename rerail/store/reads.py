@@ -7,6 +7,7 @@ from typing import Any, Literal
 from rerail.codec import Codec
 from rerail.errors import JobNotFound, ResultUnavailable, UnknownType, Unreadable
 from rerail.info import Attempt, JobInfo, Outcome, Reason, State
+from rerail.store import bodies
 from rerail.store.calls import Op
 from rerail.store.endings import MISSING_RESULT
 from rerail.store.records import job_id, split_id, split_record
@@ -53,7 +54,7 @@ class Stored:
         kwargs: dict[str, Any] = {}
         extra = result = problem = None
         try:
-            if self.record is None:
+            if "detached" in job and not payload:
                 problem = f"The arguments take {job['size']:,} bytes, so lists leave them out."
             else:
                 args, kwargs, extra = codec.decode_call(payload, lenient=True)
@@ -67,7 +68,7 @@ class Stored:
             state=state,
             args=tuple(args),
             kwargs=kwargs,
-            enqueued_at=moment(enqueued or job.get("enqueued") or job["changed"]),
+            enqueued_at=moment(enqueued or job["changed"]),
             changed_at=moment(job["changed"]),
             next_run_at=moment(job["due"]) if state in (State.SCHEDULED, State.RETRYING) else None,
             reason=Reason(job["reason"]) if "reason" in job else None,
@@ -108,6 +109,10 @@ def many(store: Store, queue: str, uids: Sequence[str], depth: Depth) -> Op[list
             break
         done += len(reply)
         found += [Stored(queue, unpack(job[0]), *job[1:]) for job in reply if job]
+    if depth == "all" and (detached := [stored for stored in found if "detached" in stored.job]):
+        whole = yield from bodies.attach(store, queue, [(each.job["id"].encode(), each.record) for each in detached])
+        for stored, record in zip(detached, whole, strict=True):
+            stored.record = record
     return found
 
 

@@ -12,15 +12,26 @@ from rerail.errors import JobNotFound
 from rerail.names import QUEUE_PATTERN
 
 UID_LENGTH = 24
-PLAIN_BYTES = 2048
-"""The largest payload of a plain job. Scripts read plain jobs by the hundred without asking their size."""
+INLINE_BYTES = 8192
+"""A larger body is detached: it has a key of its own, and its record stops after the name. Lua would hash every byte of
+it on the way in and out, and scripts read records by the hundred without asking their size."""
 STAMP = Struct("<d")
 
 _ID = re.compile(rf"({QUEUE_PATTERN})\.([0-9a-f]{{{UID_LENGTH}}})")
 
 
+_unused_uids: list[str] = []
+os.register_at_fork(after_in_child=_unused_uids.clear)
+
+
 def new_uid() -> str:
-    return os.urandom(UID_LENGTH // 2).hex()
+    """Random. They are drawn some at a time, which saves a system call for each."""
+    try:
+        return _unused_uids.pop()
+    except IndexError:
+        uid, *others = os.urandom(128 * UID_LENGTH // 2).hex(" ", UID_LENGTH // 2).split()
+        _unused_uids.extend(others)
+        return uid
 
 
 def job_id(queue: str, uid: str) -> str:

@@ -1,13 +1,14 @@
 """One namespace in one Redis: its keys, and how its scripts are called."""
 
 from datetime import UTC, datetime
+from functools import lru_cache
 from typing import Any
 
 from msgpack import unpackb
 
 from rerail.errors import RedisRefused
 from rerail.settings import Settings
-from rerail.store.calls import Call, Op, Word
+from rerail.store.calls import Call, Op, Script, Word
 from rerail.store.link import Link
 from rerail.store.scripts import script
 
@@ -32,15 +33,14 @@ class Store:
         return cls(link, settings.namespace)
 
     def prefix(self, queue: str) -> bytes:
-        """Starts every key of the queue. The braces keep them in one slot of a Cluster."""
-        return f"{self.namespace}:{{{queue}}}:".encode()
+        return _prefix(self.namespace, queue)
 
     def queue_of(self, key: bytes) -> str:
         return key[key.index(b"{") + 1 : key.index(b"}")].decode()
 
     def call(self, name: str, queue: str, *args: Word, durable: bool = False) -> Call:
-        prefix, loaded = self.prefix(queue), script(name)
-        return Call(prefix, (b"EVALSHA", loaded.sha, b"1", prefix, *args), loaded, durable)
+        prefix, head, loaded = _start_of_call(self.namespace, name, queue)
+        return Call(prefix, head + args, loaded, durable)
 
     def fleet(self, action: str, *args: Word) -> Call:
         return self.call("fleet", _FLEET, action, *args)
@@ -65,6 +65,17 @@ class Store:
         yield self.fleet("add_queues", queue)  # first, so that no job is ever in a queue that isn't listed
         yield self.call("open", queue)
         return (yield call)
+
+
+def _prefix(namespace: str, queue: str) -> bytes:
+    """Starts every key of the queue. The braces keep them in one slot of a Cluster."""
+    return f"{namespace}:{{{queue}}}:".encode()
+
+
+@lru_cache(maxsize=4096)
+def _start_of_call(namespace: str, name: str, queue: str) -> tuple[bytes, tuple[Word, ...], Script]:
+    prefix, loaded = _prefix(namespace, queue), script(name)
+    return prefix, (b"EVALSHA", loaded.sha, b"1", prefix), loaded
 
 
 def is_unopened(error: Exception) -> bool:

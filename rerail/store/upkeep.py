@@ -8,6 +8,7 @@ from msgpack import unpackb
 
 from rerail.codec import Codec
 from rerail.manifest import Schedule
+from rerail.store import bodies
 from rerail.store.calls import Op, together
 from rerail.store.enqueue import enqueue
 from rerail.store.leases import Event
@@ -32,7 +33,7 @@ class Tick(NamedTuple):
 
 
 @dataclass
-class _FollowUp:
+class _Job:
     queue: str
     uid: str
     body: bytes
@@ -66,11 +67,11 @@ def deliver_follow_ups(store: Store, queue: str) -> Op[int]:
     return len(delivered)
 
 
-def _follow_up(queue: str, uid: bytes, entry: bytes) -> _FollowUp:
+def _follow_up(queue: str, uid: bytes, entry: bytes) -> _Job:
     packed, dead = unpackb(entry, raw=True)
     follow_up, codec = unpackb(packed), Codec()
     payload = codec.encode_call((job_id(queue, dead.decode()),), {}, codec.decode(follow_up["extra"]))
-    return _FollowUp(follow_up["queue"], uid.decode(), task_header(follow_up["task"]) + payload, follow_up["options"])
+    return _Job(follow_up["queue"], uid.decode(), task_header(follow_up["task"]) + payload, follow_up["options"])
 
 
 def tick(store: Store, schedule: Schedule, since: float | None = None) -> Op[Tick]:
@@ -84,5 +85,6 @@ def tick(store: Store, schedule: Schedule, since: float | None = None) -> Op[Tic
     ]
     if since is not None:
         words += [repr(since), repr(timing.next_after(since)), int(schedule.overlap)]
-        words += [new_uid(), schedule.body, schedule.options]
+        job = _Job(schedule.queue, new_uid(), schedule.body, schedule.options)
+        words += yield from bodies.stage(store, [job])
     return Tick(*unpack((yield from store.opening(store.call("tick", schedule.queue, *words)))))

@@ -12,6 +12,8 @@ if stored[1] ~= ARGV[2] then
   since = now
   call('HSET', key, 'timing', ARGV[2], 'since', since)
 elseif since == tonumber(ARGV[4]) and tonumber(ARGV[5]) <= now then
+  local refusal = check_staged(ARGV[7], ARGV[8])
+  if refusal then return refusal end
   since = now
   call('HSET', key, 'since', since)
   local last = ARGV[6] == '0' and stored[3] and load(stored[3])

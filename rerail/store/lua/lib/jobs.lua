@@ -1,6 +1,7 @@
 -- Reading and writing a job.
 --
 -- `jobs` holds its record, which never changes: the time of the enqueue, the task's name, the opaque payload.
+-- A large payload is detached, in `body:ID`, which no script reads.
 -- `states` holds the rest as a msgpack map. A plain job (no options, a small payload, nothing gone wrong) has short
 -- forms there, so that whole batches move with a few variadic commands:
 --   waiting    no entry
@@ -35,10 +36,10 @@ end
 local function is_plain(state) return not state or string.byte(state) < 128 end
 
 -- The job as a table, given its entry in `states`, or nil if there is no such job.
-local function decode(id, state)
+local function decode(id, state, record)
   local job
   if is_plain(state) then
-    local record = call('HGET', P .. 'jobs', id)
+    record = record or call('HGET', P .. 'jobs', id)
     if not record then return nil end
     job = from_plain(record, state)
   else

@@ -13,20 +13,21 @@ local function needs_own_batch(job, serial)
   return job.crashes or job.suspect or (serial and (is_last_attempt(job) or retry_of(job).max_crashes == 1))
 end
 
-local function grant(batch, job)
+local function grant(batch, job, record)
   job.state, job.changed, job.lane, job.owner, job.leased = 'running', now, nil, batch.owner, batch.leased
   enter_gates(job, now + batch.start_within)
   if job.key_until then release_key(job, job.key_ttl) end
   save(job)
   batch.ids[#batch.ids + 1], batch.bytes = job.id, batch.bytes + job.size
-  batch.records[#batch.ids] = call('HGET', JOBS, job.id) or ''
+  batch.records[#batch.ids] = record or ''
   batch.notes[#batch.notes + 1] = {
     #batch.ids - 1, (job.spent or 0) + 1, is_last_attempt(job), job.due,
-    (job.crashes or job.suspect) and true or false, job.rate and true or false, job.circuit and true or false}
+    (job.crashes or job.suspect) and true or false, job.rate and true or false, job.circuit and true or false,
+    job.detached or false}
 end
 
 -- Leases, parks or expires a job that was popped from its lane. False if it has to go back and wait for the next batch.
-local function consider(batch, job, shared)
+local function consider(batch, job, record, shared)
   batch.steps = batch.steps + 1
   if is_expired(job) then
     job.lane = nil
@@ -44,7 +45,7 @@ local function consider(batch, job, shared)
     batch.full = true
     return false
   end
-  grant(batch, job)
+  grant(batch, job, record)
   batch.full = alone
   return true
 end
@@ -63,19 +64,12 @@ local function watcher(several_lanes)
   end
 end
 
--- The records of the plain jobs among `ids`, by position. The others' may be large, and are read only once leased.
-local function plain_records(ids, states)
-  local plain = {}
-  for i = 1, #ids do plain[i] = states[i] and '' or ids[i] end
-  return call('HMGET', JOBS, unpack(plain))
-end
-
 local function take_from(batch, lane, most, shared)
   local key, about = P .. 'lane:' .. lane, P .. 'about:' .. lane
   local popped = call('LPOP', key, most) or {}
   if #popped == 0 then return close_lane(lane) end
   local states = call('HMGET', STATES, unpack(popped))
-  local records = lane == '0' and plain_records(popped, states) or {}
+  local records = call('HMGET', JOBS, unpack(popped))
   local ghosts = tonumber(call('HGET', about, 'ghosts')) or 0
   local seen = ghosts > 0 and {} -- with ghosts about, an id may stand in the lane twice
   local ids, out, watched, running = batch.ids, batch.records, batch.watched, plain_running(batch.leased, batch.owner)
@@ -85,15 +79,15 @@ local function take_from(batch, lane, most, shared)
     local id, state, record = popped[i], states[i], records[i]
     if seen and seen[id] then
       skipped = skipped + 1
-    elseif record and not (watched and watched(task_of(record))) then
+    elseif record and not state and lane == '0' and not (watched and watched(task_of(record))) then
       local n = #ids + 1
       ids[n], out[n], plain[written + 1], plain[written + 2] = id, record, id, running
       written = written + 2
     else
-      local job = (record or not is_plain(state)) and decode(id, state)
+      local job = (record or not is_plain(state)) and decode(id, state, record)
       if not (job and job.lane == lane) then
         skipped = skipped + 1
-      elseif not consider(batch, job, shared) then
+      elseif not consider(batch, job, record, shared) then
         break
       end
     end

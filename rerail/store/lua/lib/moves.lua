@@ -72,7 +72,7 @@ local function erase(job)
   call('HDEL', P .. 'jobs', job.id)
   call('HDEL', STATES, job.id)
   call('HDEL', P .. 'results', job.id)
-  call('DEL', P .. 'history:' .. job.id)
+  call('DEL', P .. 'history:' .. job.id, P .. 'body:' .. job.id)
 end
 
 local function is_expired(job) return job.expires and job.expires <= now end
