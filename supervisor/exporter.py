@@ -74,8 +74,9 @@ class Exporter:
         self._readings.forget_gauges()
         # A Cluster that has lost one primary can still answer for the other queues.
         if status.redis_up or self._store.link.clustered:
+            queues = {*status.queues, *(queue for queue, _ in status.tasks)}
             with suppress(RerailError):  # rerail_redis_up shows it, and the supervisor logs the outage.
-                self._store.link.run(self._readings.refresh(self._store, status.id, status.queues))
+                self._store.link.run(self._readings.refresh(self._store, status.id, queues))
         return status
 
 

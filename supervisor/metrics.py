@@ -5,8 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from functools import cache
 from itertools import accumulate
 
-from prometheus_client import CollectorRegistry, generate_latest
-from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
+from prometheus_client import CollectorRegistry, Metric, generate_latest
 from prometheus_client.registry import Collector
 
 from rerail.info import DEAD_REASONS, Outcome
@@ -38,9 +37,9 @@ class _Families(Collector):
 
 
 def _family(name: str, meaning: str, labels: list[str], rows: Iterable[tuple[list[str], float]]) -> Metric:
-    family = (CounterMetricFamily if name.endswith("_total") else GaugeMetricFamily)(name, meaning, labels=labels)
+    family = Metric(name.removesuffix("_total"), meaning, "counter" if name.endswith("_total") else "gauge")
     for values, amount in rows:
-        family.add_metric(values, amount)
+        family.add_sample(name, dict(zip(labels, values, strict=True)), amount)
     return family
 
 
@@ -70,7 +69,7 @@ def _of_queues(readings: Readings) -> Iterator[Metric]:
 
 
 def _of_tasks(status: PoolStatus, counters: Mapping[str, Counters]) -> Iterator[str]:
-    """Each task has 26 series. They are written by hand, because prometheus_client takes ten times as long."""
+    """Each task has 26 series. They are written by hand, because prometheus_client is slow with thousands."""
     pairs = {(queue, task) for queue, task in status.tasks if queue in counters}
     for queue, found in counters.items():
         pairs.update((queue, task) for task in [*found.durations, *found.retries, *(task for task, _ in found.dead)])

@@ -11,7 +11,7 @@ import pytest
 
 from rerail.supervisor.systemd import Notifier
 
-UNITS = Path(__file__).parent.parent / "systemd"
+UNITS = Path(__file__).parents[2] / "systemd"
 needs_systemd = pytest.mark.skipif(not shutil.which("systemd-analyze"), reason="systemd isn't installed")
 
 
