@@ -15,15 +15,15 @@ from rerail.info import JobInfo, State
 from rerail.job import Job
 from rerail.names import check_name, check_queue
 from rerail.options import Options, checked
-from rerail.settings import Settings, settings_for_app
-from rerail.store.enqueue import RedisSender, Sender
-from rerail.store.store import Store
 from rerail.task import OutgoingJob, Prepared, Task
 
-# Most producers need none of these, so they are imported where they are used.
+# Defining tasks needs none of these, so they are imported where they are used.
 if TYPE_CHECKING:
     from rerail.admin import Admin
     from rerail.manifest import Manifest, Schedule
+    from rerail.settings import Settings
+    from rerail.store.enqueue import Sender
+    from rerail.store.store import Store
     from rerail.testing import Testing
 
 P = ParamSpec("P")
@@ -67,16 +67,22 @@ class App:
         self._schedules: dict[str, Schedule] = {}
 
     @cached_property
-    def settings(self) -> Settings:
+    def settings(self) -> "Settings":
+        from rerail.settings import settings_for_app
+
         return settings_for_app(self._redis_url, self._namespace)
 
     @cached_property
-    def store(self) -> Store:
+    def store(self) -> "Store":
+        from rerail.store.store import Store
+
         return Store.connect(self.settings)
 
     @cached_property
-    def sender(self) -> Sender:
+    def sender(self) -> "Sender":
         """Every enqueue goes through it."""
+        from rerail.store.enqueue import RedisSender
+
         return RedisSender(self.store)
 
     @property

@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING, Generic, TypeVar
 from rerail.durations import Duration, seconds
 from rerail.errors import JobFailed
 from rerail.info import JobInfo, State
-from rerail.store import changes, reads
 from rerail.store.calls import Op, Pause
 
 if TYPE_CHECKING:
     from rerail.app import App
+    from rerail.store.changes import Action
 
 T = TypeVar("T")
 V = TypeVar("V")
@@ -68,12 +68,18 @@ class Job(Generic[T]):
         return await self._app.store.link.arun(op)
 
     def _info(self) -> Op[JobInfo]:
+        from rerail.store import reads  # the store is slow to import, and defining tasks doesn't need it
+
         return (yield from reads.one(self._app.store, self.id, "all")).info(self._app.codec)
 
-    def _change(self, action: changes.Action) -> Op[None]:
+    def _change(self, action: "Action") -> Op[None]:
+        from rerail.store import changes
+
         return changes.change_one(self._app.store, action, self.id)
 
     def _result(self, timeout: Duration | None) -> Op[T]:
+        from rerail.store import reads
+
         store, began = self._app.store, time.monotonic()
         limit = float("inf") if timeout is None else seconds("timeout", timeout)
         while True:

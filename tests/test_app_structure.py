@@ -246,3 +246,11 @@ def test_producer_loads_no_server_side_or_optional_library():
     loaded = set(subprocess.check_output([sys.executable, "-c", script], text=True).split())
     libraries = {"click", "cronsim", "django", "prometheus_client", "psutil", "pydantic", "rich", "structlog"}
     assert loaded & {*libraries, "zoneinfo", "rerail.admin", "rerail.worker"} == set()
+
+
+def test_public_names_load_only_on_first_use():
+    script = (
+        "import sys, rerail; print('redis' in sys.modules, 'App' in dir(rerail), hasattr(rerail, 'Ap'))\n"
+        "from rerail import *; print(App.__module__)"
+    )
+    assert subprocess.check_output([sys.executable, "-c", script], text=True) == "False True False\nrerail.app\n"
