@@ -55,8 +55,9 @@ def _stop(worker: Worker, jobs: list[Held], outcome: Outcome, now: float) -> Non
     for job in jobs:
         if worker.stops.get(job.uid, (None,))[0] == job.leased:
             continue
-        if not worker.line.send("stop", job.uid, job.leased, outcome) and worker.journal.words[PULSE] > now - GRACE:
-            worker.check_at = now  # the line is full, but the worker is reading: send the rest next time
+        if not worker.line.send("stop", job.uid, job.leased, outcome) and worker.stops:
+            # The line is full. The rest go next time, unless an earlier order ends in a kill first.
+            worker.check_at = now
             break
         worker.stops[job.uid], sent = (job.leased, outcome, now), True
     if sent:
