@@ -2,11 +2,13 @@
 
 import os
 import signal
+from pathlib import Path
 from signal import SIGCONT, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGTSTP, SIGTTIN, SIGTTOU, SIGUSR1
 
 import psutil
 import pytest
 
+from rerail.supervisor import signals
 from tests.ops.support import (
     IN_NAMESPACES,
     TASKS,
@@ -209,3 +211,8 @@ def orphan():
     pool.wait_log("stopping")
     project.flag("a")
     assert (pool.wait(), outcomes(job)) == (0, ["succeeded"])
+
+
+def test_the_docs_name_every_signal_that_a_pool_acts_on():
+    text = (Path(__file__).parents[2] / "docs/signals.md").read_text()
+    assert [number.name for number in signals.ALL if f"`{number.name[3:]}`" not in text] == ["SIGCHLD"]
