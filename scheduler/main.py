@@ -85,7 +85,7 @@ def schedule(settings: Settings, pool: str, queues: list[str], retention: Retent
     stop_fd, stop = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
     stopping: list[int] = []
     signal.signal(signal.SIGTERM, lambda *_: stopping.append(os.write(stop, b"!")))
-    scheduler = Scheduler(Store.connect(settings, timeout=1.0, patience=0), pool, queues, retention)
+    scheduler = Scheduler(Store.connect(settings, timeout=0.75, patience=0), pool, queues, retention)
     while not stopping:
         seconds = scheduler.turn()
         scheduler.sleep(seconds if logs.flush() else min(seconds, 0.02), stop_fd)

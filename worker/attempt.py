@@ -2,7 +2,7 @@
 
 import asyncio
 import os
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from contextvars import copy_context
 from time import monotonic
 from types import CoroutineType
@@ -126,7 +126,7 @@ class Performer:
     def _call(self, function: Callable[..., Any], run: Run) -> Any:
         value = function(*run.positional, **run.kwargs)
         # A plain decorator around an `async def` hides that it is one.
-        return self._loop.wait(value, copy_context()) if type(value) is CoroutineType else value
+        return self._loop.wait(_cancellable(value, run), copy_context()) if type(value) is CoroutineType else value
 
     def _encode_result(self, value: object) -> bytes:
         try:
@@ -141,3 +141,12 @@ class Performer:
 
     def _notice_fork(self) -> None:
         self._in_fork = True
+
+
+async def _cancellable(coroutine: Awaitable[Any], run: Run) -> Any:
+    """While it runs, a stop cancels it, in place of raising in the thread that waits for it."""
+    run.coroutine = asyncio.current_task()
+    try:
+        return await coroutine
+    finally:
+        run.coroutine = None

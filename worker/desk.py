@@ -3,7 +3,7 @@
 import time
 from collections.abc import Container
 
-from rerail.errors import FormatTooNew, RerailError
+from rerail.errors import FormatTooNew, RedisUnavailable, RerailError
 from rerail.events import log_events
 from rerail.info import Outcome
 from rerail.logs import Outage, log
@@ -24,6 +24,8 @@ class Desk:
         self.endings: list[bytes] = []
         self.more = False
         self.rest_until = 0.0
+        self.in_doubt = False
+        """The last exchange got no answer, and may have leased jobs."""
         self._store, self._owner, self._outage = store, owner, outage
         self._holding = 0
         self._unanswered: tuple[Request, int, float] | None = None
@@ -39,7 +41,7 @@ class Desk:
             request = wish._replace(endings=b"".join(self.endings[:count]), holding=self._holding - count)
             self._unanswered = request, count, time.monotonic()
         request, count, first_sent = self._unanswered
-        self.more = False
+        self.more = self.in_doubt = False
         try:
             limited = request if request.limit == wish.limit else request._replace(limit=wish.limit)
             reply = yield from leases.exchange(self._store, self.queue, self._owner, limited)
@@ -47,6 +49,7 @@ class Desk:
             raise
         except RerailError as error:
             self._outage.failed(error)
+            self.in_doubt = isinstance(error, RedisUnavailable)
             self.rest_until = time.monotonic() + RETRY_AFTER
             return None
         self._outage.over()

@@ -76,6 +76,8 @@ class Feed:
                 if self._strict:
                     self._round.clear()
                 return batch
+            if desk.in_doubt and not self._link.clustered:
+                self._rest_with(desk)
         self._may_have_work = False
         self._exchange(settling, None, 0, running)
         return None
@@ -101,6 +103,11 @@ class Feed:
     def stop_waiting(self) -> None:
         self._wakeups.excuse()
 
+    def _rest_with(self, doubtful: Desk) -> None:
+        """What it may have leased would otherwise wait behind a job from another queue, however long."""
+        for desk in self.desks.values():
+            desk.rest_until = doubtful.rest_until
+
     def _look(self) -> list[Desk]:
         """The queues that may have work, in the order to ask them."""
         desks = list(self.desks.values())
@@ -125,6 +132,8 @@ class Feed:
             if isinstance(result, RerailError):
                 raise result
             batch = result
+        if batch and (left := [each for each in settling if each is not desk and each.endings and not each.in_doubt]):
+            self._exchange(left, None, 0, running)  # jobs that are handed back mustn't wait for this batch to end
         return batch
 
     def _wish(self, limit: int) -> Request:

@@ -43,7 +43,7 @@ def work(settings: Settings, assignment: Assignment) -> int:
         return 1
     logs.adopt_app_logging()
 
-    store = Store.connect(settings, timeout=1.0, patience=0)
+    store = Store.connect(settings, timeout=0.75, patience=0)
     owner = Owner(assignment.pool, assignment.owner)
     feed = Feed(store, owner, assignment.queues, strict=settings.queue_order == "strict", serial=serial)
     shift = Shift(settings, assignment, journal, line, feed)

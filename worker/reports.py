@@ -2,8 +2,10 @@
 
 import os
 import traceback
+from contextlib import suppress
 from types import CodeType, TracebackType
 
+from rerail.durations import seconds
 from rerail.errors import Unreadable
 from rerail.info import Outcome, Reason
 from rerail.retry import Defer, GiveUp, RetryAfter, class_names, is_among
@@ -52,8 +54,8 @@ def report_for(run: Run, error: BaseException | None) -> Report:
         return error.report
     if run.stop or error is None:
         report = stopped(run.stop or Outcome.INTERRUPTED)
-    elif isinstance(error, Defer):
-        return Report(outcome=Outcome.DEFERRED, delay=error.delay)
+    elif isinstance(error, Defer) and (delay := _delay_of(error)) is not None:
+        return Report(outcome=Outcome.DEFERRED, delay=delay)
     else:
         report = with_error(_judge(run, error), describe(error))
     if error is not None:
@@ -74,10 +76,19 @@ def _judge(run: Run, error: BaseException) -> Report:
         report["trips"] = True
     on, never = (run.extra or {}).get("retry") or (class_names(retry.on), class_names(retry.never))
     if isinstance(error, RetryAfter):
-        report["delay"] = error.delay
+        if (delay := _delay_of(error)) is not None:
+            report["delay"] = delay
     elif is_among(error, never) or not is_among(error, on):
         report["dead"] = Reason.PERMANENT
     return report
+
+
+def _delay_of(error: Defer | RetryAfter) -> float | None:
+    """A subclass may have set its own, or none. Without a sound one, the attempt is an ordinary failure."""
+    try:
+        return seconds("delay", error.delay)
+    except Exception:
+        return None
 
 
 def describe(error: BaseException) -> str:
@@ -96,13 +107,13 @@ def _traceback(error: BaseException) -> str:
     frames = error.__traceback__
     while frames and frames.tb_next and frames.tb_frame.f_code.co_filename.startswith(_HERE):
         frames = frames.tb_next
-    try:
+    stack = notes = ""
+    with suppress(BaseException):  # an odd exception may fail at any question, and then gets what was had so far
+        stack = _stack(frames)
         if error.__cause__ or error.__context__ or isinstance(error, BaseExceptionGroup | SyntaxError):
             return "".join(traceback.format_exception(type(error), error, frames))
         notes = "".join(f"{note}\n" for note in getattr(error, "__notes__", ()))
-        return f"Traceback (most recent call last):\n{_stack(frames)}{describe(error)}\n{notes}"
-    except BaseException:
-        return f"(The traceback can't be had.)\n{describe(error)}\n"
+    return f"Traceback (most recent call last):\n{stack}{describe(error)}\n{notes}"
 
 
 def _stack(frames: TracebackType | None) -> str:

@@ -4,7 +4,6 @@ Its main thread runs no task code. It leases as many jobs as there is room for, 
 """
 
 import asyncio
-import ctypes
 import os
 import threading
 from collections import deque
@@ -14,14 +13,14 @@ from queue import SimpleQueue
 from time import monotonic
 
 from rerail.app import App
-from rerail.info import Outcome
 from rerail.store.endings import handed_back
 from rerail.worker.attempt import Performer
 from rerail.worker.batch_size import MOST
-from rerail.worker.journal import BUSY, PULSE
+from rerail.worker.journal import BUSY
 from rerail.worker.loops import InlineLoop
-from rerail.worker.run import STOPS, Batch, Run
+from rerail.worker.run import Batch, Run
 from rerail.worker.shift import Shift, sleep
+from rerail.worker.stopper import Stopper
 
 _WAIT_FOR_ROOM = 1.0
 _COMPACT_ABOVE = 1 << 16
@@ -29,17 +28,16 @@ _COMPACT_ABOVE = 1 << 16
 
 class SeveralWorker:
     def __init__(self, app: App, shift: Shift, loop: InlineLoop, concurrency: int) -> None:
-        self._shift, self._journal, self._loop, self._concurrency = shift, shift.journal, loop, concurrency
-        self._performer = Performer(app, loop, self._note_start, self._shield)
-        self._context = copy_context()
+        self._shift, self._journal, self._concurrency = shift, shift.journal, concurrency
+        self._loop = loop.loop  # made now, since threads that all needed it at once would each make one
         self._held: dict[bytes, Run] = {}
+        self._stopper = Stopper(shift, self._loop, self._held)
+        self._lock = self._stopper.lock
+        self._performer = Performer(app, loop, self._note_start, self._stopper.shield)
+        self._context = copy_context()
         self._alone: Run | None = None
         """A job that must have the worker to itself."""
         self._alone_waits_until: float | None = None
-        self._stopping: set[Run] = set()
-        self._lock = threading.Lock()
-        """Guards the journal and `_threads`."""
-        self._threads: dict[Run, int] = {}
         self._for_threads: SimpleQueue[Run] = SimpleQueue()
         self._idle_threads = 0
         self._ended: deque[tuple[Run, bytes]] = deque()
@@ -49,10 +47,10 @@ class SeveralWorker:
 
     def serve(self) -> None:
         shift, feed = self._shift, self._shift.feed
+        self._stopper.start(self._wake)
         while True:
             self._collect()
             self._mind_the_loner()
-            self._take_pulse()
             if shift.over and not self._held:
                 return
             room = min(self._concurrency - len(self._held), MOST, shift.jobs_left)
@@ -61,11 +59,10 @@ class SeveralWorker:
             self._compact()
             if batch:
                 self._start(batch)
-                self._obey()
             else:
                 self._journal.set(BUSY, bool(self._held))
                 shift.show(_activity(self._held))
-                feed.wait(self._sleep, [self._bell, shift.line.fd], for_work=room > 0)
+                feed.wait(self._sleep, [self._bell], for_work=room > 0)
 
     def _start(self, batch: Batch) -> None:
         with self._lock:
@@ -91,7 +88,7 @@ class SeveralWorker:
                 threading.Thread(target=self._serve_thread, name="rerail-job", daemon=True).start()
             self._for_threads.put(run)
         if coroutines:
-            self._loop.loop.call_soon_threadsafe(self._start_coroutines, coroutines)
+            self._loop.call_soon_threadsafe(self._start_coroutines, coroutines)
         self._shift.count_jobs(0)
 
     def _mind_the_loner(self) -> None:
@@ -109,15 +106,6 @@ class SeveralWorker:
             if self._shift.working:
                 self._shift.leave("suspect_job")
 
-    def _take_pulse(self) -> None:
-        """Tells the supervisor whether a stuck job's neighbours are worth waiting for."""
-        if not self._stopping:
-            return
-        if self._threads:
-            self._journal.set(PULSE, monotonic())
-        elif self._loop.in_use:
-            self._loop.loop.call_soon_threadsafe(lambda: self._journal.set(PULSE, monotonic()))
-
     def _collect(self) -> None:
         self._rung, stopped, desks = False, False, self._shift.feed.desks
         if not self._ended:
@@ -128,9 +116,7 @@ class SeveralWorker:
             if self._held.get(run.uid) is run:
                 del self._held[run.uid]
             self._idle_threads += run.coroutine is None
-            if run in self._stopping:
-                self._stopping.remove(run)
-                stopped = True
+            stopped |= run.stop is not None
             if run is self._alone:
                 self._alone = None
         self._shift.check_memory()
@@ -148,64 +134,28 @@ class SeveralWorker:
             self._compact_above = _COMPACT_ABOVE + 4 * journal.size
 
     def _sleep(self, fds: list[int], seconds: float) -> list[int]:
-        readable = sleep(fds, min(seconds, 0.1) if self._alone_waits_until or self._stopping else seconds)
+        readable = sleep(fds, min(seconds, 0.1) if self._alone_waits_until else seconds)
         if self._bell in readable:
             os.read(self._bell, 4096)
-        if self._shift.line.fd in readable:
-            self._obey()
         return readable
-
-    def _obey(self) -> None:
-        for uid, leased, outcome in self._shift.stops():
-            run = self._held.get(uid)
-            if run is None or run.batch.leased != leased:
-                continue
-            self._stopping.add(run)
-            if run.coroutine is None:
-                self._stop_thread(run, outcome)
-                continue
-            if asyncio.current_task(self._loop.loop) is run.coroutine:  # it is the one that blocks the loop
-                self._tell(run, outcome)
-            self._loop.loop.call_soon_threadsafe(self._stop_coroutine, run, outcome)
-
-    def _stop_thread(self, run: Run, outcome: Outcome) -> None:
-        with self._lock:
-            if (thread := self._threads.pop(run, None)) and run.exposed:
-                run.stop = outcome
-                self._journal.note_told(run.uid)
-                ctypes.pythonapi.PyThreadState_SetAsyncExc(ctypes.c_ulong(thread), ctypes.py_object(STOPS[outcome]))
-
-    def _tell(self, run: Run, outcome: Outcome) -> None:
-        with self._lock:
-            run.stop = run.stop or outcome
-            self._journal.note_told(run.uid)
 
     # What follows runs on the jobs' threads and on the loop.
 
     def _serve_thread(self) -> None:
-        thread = threading.get_ident()
         while True:
-            run = self._for_threads.get()
-            self._threads[run] = thread
-            self._end(run, self._context.copy().run(self._performer.perform, run))
+            self._perform(self._for_threads.get())  # an idle thread keeps no job's arguments alive
 
-    def _shield(self, run: Run) -> None:
-        with self._lock:
-            self._threads.pop(run, None)
-        _let_a_pending_exception_land()
+    def _perform(self, run: Run) -> None:
+        self._stopper.threads[run] = threading.get_ident()
+        self._end(run, self._context.copy().run(self._performer.perform, run))
 
     def _start_coroutines(self, runs: list[Run]) -> None:
-        loop = self._loop.loop
+        loop = self._loop
         for run in runs:
             asyncio.Task(self._serve_coroutine(run), loop=loop, context=self._context.copy(), eager_start=True)
 
     async def _serve_coroutine(self, run: Run) -> None:
         self._end(run, await self._performer.aperform(run))
-
-    def _stop_coroutine(self, run: Run, outcome: Outcome) -> None:
-        if run.exposed and run.coroutine:
-            self._tell(run, outcome)
-            run.coroutine.cancel()
 
     def _note_start(self, uid: bytes, started: float, deadline: float, task: bytes) -> None:
         with self._lock:
@@ -215,14 +165,13 @@ class SeveralWorker:
         with self._lock:
             self._journal.append(ending)
         self._ended.append((run, ending))
+        self._wake()
+
+    def _wake(self) -> None:
         if not self._rung:
             self._rung = True
             with suppress(BlockingIOError):
                 os.write(self._ring, b"!")
-
-
-def _let_a_pending_exception_land() -> None:
-    """Python looks for one whenever it enters a function."""
 
 
 def _activity(held: dict[bytes, Run]) -> str:

@@ -1,9 +1,7 @@
 """What both kinds of worker share: the links to the supervisor and to Redis, and knowing when to leave."""
 
-import os
 import select
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import dataclass
 
 import psutil
@@ -11,6 +9,7 @@ from setproctitle import setproctitle
 
 from rerail.info import Outcome
 from rerail.settings import Settings
+from rerail.worker import offspring
 from rerail.worker.feed import Feed
 from rerail.worker.journal import ORDER, Journal, Order
 from rerail.worker.line import Line
@@ -35,7 +34,7 @@ class Shift:
     def __init__(self, settings: Settings, assignment: Assignment, journal: Journal, line: Line, feed: Feed) -> None:
         self.journal, self.line, self.feed = journal, line, feed
         self.leaving = False
-        self._slot = assignment.slot
+        self._slot, self._owner = assignment.slot, assignment.owner
         # Each slot has limits of its own, a little below the settings, so that workers don't all leave at once.
         share = 1 - _STAGGER * (assignment.slot % settings.workers) / settings.workers
         self.jobs_left = max(1, round(settings.max_jobs * share)) if settings.max_jobs else 1 << 62
@@ -89,12 +88,7 @@ class Shift:
             setproctitle(f"rerail: worker {self._slot} [{activity}]")
 
     def _offspring(self) -> set[int]:
-        found = {child.pid for child in self._process.children(recursive=True)}
-        for pid in psutil.pids():
-            with suppress(OSError):
-                if os.getpgid(pid) == self._process.pid:
-                    found.add(pid)
-        return found
+        return {child.pid for child in self._process.children(recursive=True)} | offspring.marked(self._owner)
 
 
 def sleep(fds: list[int], seconds: float) -> list[int]:
