@@ -1,7 +1,7 @@
 """A worker's dealings with one queue: what it holds there, and the one exchange that may be unanswered."""
 
 import time
-from collections.abc import Container
+from collections.abc import Callable, Container
 
 from rerail.errors import FormatTooNew, RedisUnavailable, RerailError
 from rerail.events import log_events
@@ -34,10 +34,20 @@ class Desk:
     def unsettled(self) -> bool:
         return bool(self.endings or self._unanswered)
 
-    def exchange(self, wish: Request, running: Container[bytes]) -> Op[Batch | None]:
-        """Settle some endings, and lease up to `wish.limit` jobs. An unanswered exchange is repeated first."""
+    def exchange(self, wish: Callable[[int], Request], limit: int, running: Container[bytes]) -> Op[Batch | None]:
+        """Settle the endings, and lease up to `limit` jobs. An unanswered exchange is repeated in place of that.
+
+        Endings that take several scripts are all settled before more is leased, or they would pile up.
+        """
+        rest_until = self.rest_until
+        while (count := endings.portion(self.endings)) < len(self.endings) and self._unanswered is None:
+            yield from self._send(wish(0), count, running)
+            if self.rest_until != rest_until:
+                return None
+        return (yield from self._send(wish(limit), count, running))
+
+    def _send(self, wish: Request, count: int, running: Container[bytes]) -> Op[Batch | None]:
         if self._unanswered is None:
-            count = endings.portion(self.endings)
             request = wish._replace(endings=b"".join(self.endings[:count]), holding=self._holding - count)
             self._unanswered = request, count, time.monotonic()
         request, count, first_sent = self._unanswered

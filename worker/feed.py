@@ -122,9 +122,9 @@ class Feed:
     def _exchange(
         self, settling: list[Desk], desk: Desk | None, limit: int, running: Collection[bytes]
     ) -> Batch | None:
-        ops = [each.exchange(self._wish(0), running) for each in settling if each is not desk]
+        ops = [each.exchange(self._wish, 0, running) for each in settling if each is not desk]
         if desk:
-            ops.append(desk.exchange(self._wish(limit), running))
+            ops.append(desk.exchange(self._wish, limit, running))
         if len(ops) <= 1:
             return self._link.run(ops[0]) if ops else None
         batch = None
