@@ -39,6 +39,24 @@ def test_every_child_that_dies_is_replaced(project):
     wait_for(lambda: pool.metric("rerail_worker_restarts_total", reason="crashed") == 1)
 
 
+def test_worker_that_keeps_dying_is_replaced_ever_more_slowly_until_it_lives(project):
+    m = project.write("""
+        @app.on_worker_start
+        def die():
+            note("born")
+            if not flagged("mended"):
+                os._exit(1)
+
+        @app.task
+        def ping(): ...
+    """)
+    project.start(wait=False)
+    born = [note["at"] for note in project.wait_notes("born", 6)]
+    assert born[4] - born[3] >= 0.2 and born[5] - born[4] >= 0.4
+    project.flag("mended")
+    assert m.ping.enqueue().result(20) is None
+
+
 def test_one_scheduler_leads_and_a_clean_stop_hands_over_without_waiting_for_the_lock(project, redis):
     m = project.write(HELD)
     first = project.start()
