@@ -3,7 +3,7 @@
 import json
 import math
 import re
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from datetime import UTC, datetime, timedelta
 from functools import cached_property
 from typing import Any, TypeVar
@@ -110,16 +110,16 @@ def _shaped(cls: type[T], name: str) -> Callable[[object], T]:
 _array, _mapping = _shaped(list, "array"), _shaped(dict, "object")
 
 
-def _only(known: Collection[str], given: Mapping[str, object]) -> None:
+def refuse_unknown(known: Collection[str], given: Iterable[str]) -> None:
     for name in given:
         if name not in known:
-            advice = suggest(name, known) or f" The fields are {', '.join(known)}."
+            advice = suggest(name[:80], known) or f" The fields here are: {', '.join(known) or 'none'}."
             raise BadRequest(f"There is no field {name!r:.80}.{advice}", name)
 
 
 def _retry(value: object) -> Retry:
     given = _mapping(value)
-    _only(("max_attempts", "base_delay", "max_delay", "jitter", "max_crashes"), given)
+    refuse_unknown(("max_attempts", "base_delay", "max_delay", "jitter", "max_crashes"), given)
     delays = {name: field(name, _duration, given[name]) for name in given.keys() & {"base_delay", "max_delay"}}
     return Retry(**given | delays)
 
@@ -148,9 +148,12 @@ _FILTERS: dict[str, Callable[[Any], Any]] = {
 
 
 def job_filter(fields: Mapping[str, object]) -> Filter:
-    """`since` and `until` are times, or durations before now. An empty value sets no condition."""
-    _only(_FILTERS, fields)
-    given = Filter(**{name: field(name, _FILTERS[name], v) for name, v in fields.items() if v not in (None, "")})
+    """`since` and `until` are times, or durations before now. None sets no condition."""
+    refuse_unknown(_FILTERS, fields)
+    for name in (name for name, value in fields.items() if value == ""):
+        # Most likely an unset variable. Ignoring it would widen a change.
+        raise BadRequest(f"{name} is empty.", name)
+    given = Filter(**{name: field(name, _FILTERS[name], v) for name, v in fields.items() if v is not None})
     if given.since and given.until and given.since > given.until:
         raise BadRequest("since is later than until, so no job can match", "since")
     return given
@@ -182,7 +185,7 @@ class JobRequests:
     def prepare(self, body: object) -> Prepared[Any]:
         if not isinstance(body, dict):
             raise BadRequest('A job must be a JSON object, such as {"task": "shop.send", "args": [42]}')
-        _only(_JOB_FIELDS, body)
+        refuse_unknown(_JOB_FIELDS, body)
         if body.get("task") is None:
             raise BadRequest("task is missing", "task")
         name = field("task", _FILTERS["task"], body["task"])
@@ -194,9 +197,17 @@ class JobRequests:
         try:
             return (task.using(**options) if options else task).prepare(*args, **kwargs)
         except (TypeError, PayloadTooLarge) as error:
-            raise BadRequest(str(error), "kwargs" if kwargs and not args else "args") from error
+            parts = {"args": args, "kwargs": kwargs.values(), "meta": options.get("meta", {}).values()}
+            raise BadRequest(str(error), max(parts, key=lambda part: self._weight(parts[part]))) from error
         except ValueError as error:
             raise BadRequest(str(error), next((each for each in options if each in str(error).split()), None)) from None
+
+    def _weight(self, values: Iterable[object]) -> float:
+        """The field to blame is one that can't be encoded, or else the largest."""
+        try:
+            return sum(len(self._app.codec.encode(value)) for value in values)
+        except TypeError:
+            return math.inf
 
     @cached_property
     def _published(self) -> Mapping[str, PublishedTask]:

@@ -57,7 +57,7 @@ def test_json_without_one_clear_meaning_is_refused(text):
 
 
 def test_text_becomes_a_filter():
-    given = job_filter({"state": "Dead", "reason": "crashes", "task": "", "until": "2030-01-01T00:00Z"})
+    given = job_filter({"state": "Dead", "reason": "crashes", "task": None, "until": "2030-01-01T00:00Z"})
     assert given == Filter(state=State.DEAD, reason=Reason.CRASHES, until=datetime(2030, 1, 1, tzinfo=UTC))
 
 

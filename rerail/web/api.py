@@ -1,6 +1,6 @@
 """The HTTP API. openapi.json describes it."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 from dataclasses import fields, replace
 from functools import partial
 from pathlib import Path
@@ -11,10 +11,9 @@ from starlette.responses import Response
 
 from rerail import parsers
 from rerail.admin import Admin
-from rerail.errors import suggest
 from rerail.info import State
 from rerail.overview import Filter
-from rerail.requests import BadRequest, field, job_filter
+from rerail.requests import BadRequest, field, job_filter, refuse_unknown
 from rerail.store.changes import Action
 from rerail.store.listing import narrowed
 from rerail.views import plain
@@ -32,7 +31,7 @@ _REFUSALS_SHOWN = 100
 
 async def enqueue(request: Request) -> Response:
     visit = await admit_program(request)
-    _only(visit.query, ())
+    refuse_unknown((), visit.query)
     id = await visit.site.producer.enqueue(visit.body)
     response = as_json({"id": id}, 201)
     response.headers["Location"] = f"jobs/{id}"
@@ -46,6 +45,7 @@ def list_jobs(visit: Visit) -> Response:
 
 
 def show_job(visit: Visit) -> Response:
+    _given(visit)
     return as_json(plain(visit.admin.job(visit.request.path_params["id"])))
 
 
@@ -102,14 +102,8 @@ def _given(visit: Visit, *known: str) -> dict[str, Any]:
         if name in given:
             raise BadRequest(f"{name!r:.80} is given twice", name)
         given[name] = value
-    _only(given, known)
+    refuse_unknown(known, given)
     return {name: value for name, value in given.items() if value is not None}
-
-
-def _only(given: Collection[str], known: Collection[str]) -> None:
-    for name in given:
-        if name not in known:
-            raise BadRequest(f"There is no parameter {name!r:.80} here.{suggest(name[:80], known)}", name)
 
 
 _HANDLERS: list[tuple[str, str, Handler]] = [

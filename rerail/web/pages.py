@@ -18,7 +18,7 @@ _GROUPS_SHOWN = 100
 
 
 def overview(visit: Visit) -> Response:
-    admin, queue = visit.admin, job_filter({"queue": visit.query.get("queue")}).queue
+    admin, queue = visit.admin, job_filter({"queue": visit.query.get("queue") or None}).queue
     period = field("range", parsers.choice(*PERIODS), visit.query.get("range", "hour"))
     queues, pools = admin.queues(), admin.pools()
     return render(
@@ -36,7 +36,7 @@ def overview(visit: Visit) -> Response:
 
 
 def failures(visit: Visit) -> Response:
-    filter = job_filter({name: visit.query.get(name) for name in ("queue", "state")})
+    filter = job_filter({name: visit.query.get(name) or None for name in ("queue", "state")})
     every = visit.admin.failures(filter.queue)
     groups = [group for group in every if filter.state in (None, group.state)]
     return render(
@@ -91,7 +91,11 @@ def schedules(visit: Visit) -> Response:
 def circuits(visit: Visit) -> Response:
     opened = visit.admin.circuits()
     declared = {(q.name, name): groups for q in visit.admin.queues() for name, groups in q.open_circuits.items()}
-    closed = [circuit for circuit, groups in declared.items() if not groups]
+    # A job can be sent to any queue, so each of a pool's queues has each of its circuits.
+    closed: dict[str, list[str]] = {}
+    for (queue, name), groups in declared.items():
+        if not groups:
+            closed.setdefault(name, []).append(queue)
     return render(visit, "circuits", opened=opened, closed=closed, left_out=sum(declared.values()) - len(opened))
 
 

@@ -14,7 +14,10 @@ from rerail.web.visit import Visit
 # Rerail's other errors all say that Redis is away, full, refusing us, or holding a later release's data.
 _STATUSES = {BadRequest: 422, JobNotFound: 404, JobConflict: 409, RerailError: 503}
 _TITLES = {403: "Not allowed", 409: "The job has moved on", 422: "That doesn't fit", 503: "Redis can't be used"}
-_UNROUTED = {404: "There is nothing at this address.", 405: "This address doesn't take that method."}
+_UNROUTED = {
+    HTTPStatus.NOT_FOUND.phrase: "There is nothing at this address.",
+    HTTPStatus.METHOD_NOT_ALLOWED.phrase: "This address doesn't take that method.",
+}
 
 
 async def explain(request: Request, error: Exception) -> Response:
@@ -34,10 +37,7 @@ async def explain(request: Request, error: Exception) -> Response:
 
 def _describe(error: Exception) -> tuple[int, str]:
     if isinstance(error, HTTPException):
-        status = error.status_code
-        return status, _UNROUTED.get(status, error.detail) if error.detail == HTTPStatus(
-            status
-        ).phrase else error.detail
+        return error.status_code, _UNROUTED.get(error.detail, error.detail)
     if isinstance(error.__cause__, PayloadTooLarge):
         return 413, str(error)
     for cls, status in _STATUSES.items():

@@ -1,13 +1,15 @@
 """Values as HTML and JSON. Templates escape everything, and nothing is ever marked as safe."""
 
 import json
+from collections import deque
+from collections.abc import Iterator
 from datetime import UTC, datetime
 from typing import Any
 
 from jinja2 import Environment, PackageLoader
 from starlette.responses import HTMLResponse, Response
 
-from rerail.codec import to_json
+from rerail.codec import MAX_DEPTH, Foreign, to_json
 from rerail.durations import format_duration
 from rerail.info import JobInfo, Reason, State
 from rerail.requests import CHANGEABLE
@@ -59,9 +61,28 @@ def _notice(query: dict[str, str]) -> str | None:
     return _SWITCHED.get(did)
 
 
+def _cut(text: str, most: int) -> str:
+    """Jinja's `truncate` drops the whole last word, which may be the URL or the query that an error is about."""
+    return text if len(text) <= most else f"{text[: most - 1]}…"
+
+
+def _first_items(value: object, allowance: Iterator[int], room: int = MAX_DEPTH) -> object:
+    """Each item, at any depth, takes one from the allowance."""
+    if room and isinstance(value, dict):
+        pairs = zip(value.items(), allowance, strict=False)
+        return {key: _first_items(item, allowance, room - 1) for (key, item), _ in pairs}
+    if room and isinstance(value, list | tuple | set | frozenset | deque):
+        return [_first_items(item, allowance, room - 1) for item, _ in zip(value, allowance, strict=False)]
+    if room and isinstance(value, Foreign):
+        return Foreign(value.name, _first_items(value.value, allowance, room - 1))
+    return value
+
+
 def _pretty(value: object) -> str:
+    # An item takes at least four characters, so whatever this leaves out would be past the end of the text.
+    shown = to_json(_first_items(value, iter(range(_VALUE_CHARACTERS // 4 + 1))))
     text = ""
-    for piece in json.JSONEncoder(indent=2, ensure_ascii=False).iterencode(to_json(value)):
+    for piece in json.JSONEncoder(indent=2, ensure_ascii=False).iterencode(shown):
         text += piece
         if len(text) > _VALUE_CHARACTERS:
             return f"{text[:_VALUE_CHARACTERS]}\n… The API and `rerail jobs show --json` give all of it."
@@ -84,6 +105,7 @@ _templates.filters.update(
     duration=lambda seconds: format_duration(max(seconds, 0)),
     relative=relative,
     clock="{:%Y-%m-%d %H:%M:%S} UTC".format,
+    cut=_cut,
     pretty=_pretty,
     call_text=_call_text,
 )

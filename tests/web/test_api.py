@@ -77,6 +77,8 @@ def test_body_that_is_not_json_is_a_400(api, rig, body):
         ('"task": "a\\ud800"', "task"),
         ('"task": "a", "args": {}', "args"),
         ('"task": "a", "args": ' + "[" * 300 + "]" * 300, "args"),
+        ('"task": "a", "args": [1], "kwargs": {"a": ' + "[" * 300 + "]" * 300 + "}", "kwargs"),
+        ('"task": "a", "args": [1], "meta": {"a": ' + "[" * 300 + "]" * 300 + "}", "meta"),
         ('"task": "a", "kwargs": []', "kwargs"),
         ('"task": "a", "dealy": 1', "dealy"),
         ('"task": "a", "\\ud800": 1', "\ud800"),
@@ -107,11 +109,14 @@ def test_wrong_field_of_a_job_is_a_422_that_names_it(api, rig, rest, field):
         ("GET", "/jobs?cursor=abc", None, "cursor"),
         ("GET", "/jobs?failure=abc", None, "failure"),
         ("GET", "/jobs?since=yesterday", None, "since"),
+        ("GET", "/jobs/a?full=1", None, "full"),
         ("POST", "/jobs?queue=mail", {"task": "a"}, "queue"),
         ("POST", "/jobs/retry", None, "state"),
         ("POST", "/jobs/retry", [], None),
         ("POST", "/jobs/retry", {"state": "succeeded"}, "state"),
         ("POST", "/jobs/retry", {"state": "dead", "tsak": "a"}, "tsak"),
+        ("POST", "/jobs/retry", {"state": "dead", "task": ""}, "task"),
+        ("POST", "/jobs/retry?state=dead&error=", None, "error"),
         ("POST", "/jobs/retry", {"state": "dead", "spread": "soon"}, "spread"),
         ("POST", "/queues/a b/pause", None, "queue"),
         ("POST", "/queues/a/pause", {"task": ""}, "task"),
@@ -126,6 +131,12 @@ def test_wrong_parameter_is_a_422_that_names_it(api, method, address, body, fiel
 @pytest.mark.parametrize("size", [10_001, 200_000])
 def test_arguments_past_max_payload_are_a_413(api, size):
     assert api.post("/jobs", json={"task": "a", "args": ["x" * size]}).status_code == 413
+
+
+@pytest.mark.parametrize("field", ["kwargs", "meta"])
+def test_413_names_the_largest_field(api, field):
+    response = api.post("/jobs", json={"task": "a", "args": [1], field: {"a": "x" * 10_001}})
+    assert (response.status_code, response.json()["field"]) == (413, field)
 
 
 def test_arguments_that_json_inflates_are_accepted_within_max_payload(api):

@@ -1,12 +1,14 @@
+import json
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
 import pytest
 
 from rerail import Circuit, admin
+from rerail.codec import Foreign, to_json
 from rerail.info import State
 from rerail.overview import Minute, PoolInfo, QueueInfo
-from rerail.web import selection
+from rerail.web import rendering, selection
 from rerail.web.charts import PERIODS, charts
 from rerail.web.concerns import concerns
 from tests.store.rig import FAILED
@@ -163,6 +165,30 @@ def test_deleting_a_job_leads_to_the_list(person, rig):
 def test_huge_arguments_make_a_small_page(person, rig):
     id = rig.task().enqueue(["x" * 100] * 20_000).id
     assert max(len(person.get(page).content) for page in ("/jobs", f"/jobs/{id}")) < 50_000
+
+
+@pytest.mark.parametrize("wrap", [list, tuple, lambda rows: dict(enumerate(rows)), lambda rows: Foreign("Rows", rows)])
+def test_no_more_of_a_huge_value_is_converted_than_is_shown(monkeypatch, wrap):
+    converted = []
+    monkeypatch.setattr(rendering, "to_json", lambda value: converted.append(to_json(value)) or converted[-1])
+    value = [wrap([{"a": 0}] * 20_000)]
+    start, _, note = rendering._pretty(value).rpartition("\n")
+    assert json.dumps(to_json(value), indent=2).startswith(start)
+    assert "give all of it" in note
+    assert str(converted).count("'a'") < 3000
+
+
+def test_long_word_in_an_error_is_cut_and_not_dropped(person, rig):
+    fail(rig, rig.task(), error="HTTPError: https://example.com/" + "x" * 400)
+    for page in ("/", "/failures", "/jobs"):
+        assert "HTTPError: https://example.com/xxx" in text_of(person.get(page))
+
+
+def test_closed_circuit_has_one_row_for_all_its_queues(person, rig):
+    rig.task(circuit=Circuit("smtp"))
+    rig.queue = "mail"
+    rig.publish()
+    assert "smtp closed default, mail" in text_of(person.get("/circuits"))
 
 
 def test_queue_is_paused_and_resumed(person, rig):
