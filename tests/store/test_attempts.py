@@ -120,3 +120,14 @@ def test_corrupt_record_can_be_leased_dead_lettered_and_listed(rig, store_server
     assert rig.worker().work(FAILED | {"dead": "unreadable"}) == [job.id]
     assert [(info.id, info.reason) for info in rig.app.jobs("dead")] == [(job.id, "unreadable")]
     assert [group.count for group in rig.admin.failures()] == [1]
+
+
+@pytest.mark.parametrize("options", [{}, {"priority": 1}])
+@pytest.mark.parametrize("report", [None, FAILED, {}], ids=["succeeded", "failed", "handed back"])
+def test_ending_that_a_supervisor_owes_twice_counts_once(rig, options, report):
+    """It took back a batch while Redis was away, and then found the same endings in the dead worker's journal."""
+    job, worker = rig.task().using(**options).enqueue(), rig.worker()
+    ending = worker.ending(worker.lease()[0], report)
+    worker.settle(ending, ending)
+    assert len(outcomes(job)) == rig.counters().attempts.total() == (report != {})
+    assert sum(rig.counts().values()) == 1
