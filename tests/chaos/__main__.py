@@ -18,7 +18,9 @@ if min(options.faults, options.jobs) < 1:
     parser.error("--faults and --jobs must be at least 1")
 
 folder, began = Path(tempfile.mkdtemp(prefix="rerail-chaos-")), time.monotonic()
-print(f"Seed {options.seed}. The logs and the ledger are in {folder}, and stay there if the run fails.", flush=True)
+print(
+    f"Seed {options.seed}. Logs, ledger and Redis's data are in {folder}, and stay there if the run fails.", flush=True
+)
 result = run(folder, options.faults, options.jobs, options.seed, lambda line: print(line, flush=True))
 
 for title, counts in (("faults", result.faults), ("jobs", result.states), ("attempts", result.outcomes)):

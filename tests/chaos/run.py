@@ -2,6 +2,7 @@
 
 import shutil
 import time
+import traceback
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
@@ -45,7 +46,7 @@ class Result:
 def run(folder, fault_count, job_count, seed, say=print):
     shutil.copy(jobs.__file__, folder)
     with ExitStack() as stack:
-        redis = stack.enter_context(Server("--appendonly", "yes", "--appendfsync", "always"))
+        redis = stack.enter_context(Server("--appendonly", "yes", "--appendfsync", "always", directory=folder))
         project, proxy = Project(folder, redis.url), stack.enter_context(Proxy(redis.port))
         stack.callback(lambda: [pool.kill() for pool in project.pools])
         hosts = [Host(project, redis), Host(project, redis, WRONG_CLOCK), Host(project, redis, concurrency=8)]
@@ -68,7 +69,10 @@ def run(folder, fault_count, job_count, seed, say=print):
         ledger = read_ledger((folder / "ledger").read_text())
         problems += broken_promises(producer.accepted, recorded, ledger)
         for queue in admin.queue_names():
-            audit(admin.store, queue)
+            try:
+                audit(admin.store, queue)
+            except AssertionError:
+                problems.append(f"the keys of queue {queue} disagree: {traceback.format_exc()}")
         return Result(
             problems,
             inflicted,
