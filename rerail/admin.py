@@ -40,6 +40,12 @@ class Changed(NamedTuple):
     """By id."""
 
 
+def oldest_first(filter: Filter, ids: Iterable[str]) -> list[str]:
+    """What `Admin.ids` found with this filter, in the order in which the jobs should run again."""
+    newest_first = filter.failure or listing.narrowed(filter).state in (State.DEAD, State.CANCELLED)
+    return list(ids)[:: -1 if newest_first else 1]
+
+
 class Admin:
     def __init__(self, store: Store, codec: Codec | None = None) -> None:
         self.store = store

@@ -5,7 +5,7 @@ from dataclasses import dataclass, fields
 from datetime import UTC, datetime, timedelta
 from itertools import islice
 
-from rerail.admin import Admin, Changed
+from rerail.admin import Admin, Changed, oldest_first
 from rerail.info import State
 from rerail.overview import Filter, Page
 from rerail.requests import CHANGEABLE, BadRequest, field, job_filter
@@ -69,9 +69,7 @@ def select(admin: Admin, action: Action, given: Mapping[str, str]) -> Selection:
 
 def change_all(admin: Admin, action: Action, filter: Filter, spread: float = 0.0, limit: int | None = None) -> Changed:
     state = _state_of(action, filter)
-    ids = list(islice(admin.ids(filter), limit))
-    if filter.failure or state in (State.DEAD, State.CANCELLED):
-        ids.reverse()  # these are listed newest first
+    ids = oldest_first(filter, islice(admin.ids(filter), limit))
     return admin.change(action, ids, state=state, spread=spread)
 
 
