@@ -40,4 +40,4 @@ class Rate:
     per: float
 
     def __init__(self, count: int, per: Duration = 1) -> None:
-        vars(self).update(count=whole_number("count", count, 1, 1_000_000), per=positive_seconds("per", per))
+        vars(self).update(count=whole_number("count", count, 1, 100_000), per=positive_seconds("per", per))

@@ -52,7 +52,7 @@ class Recurring:
             entry.since = tick.since
             entry.at = now + min(entry.schedule.timing.next_after(tick.since) - tick.now, _RECHECK_EVERY)
             if tick.done == "skipped":
-                log.info("tick skipped: the last run isn't finished", schedule=entry.schedule.name)
+                log.info("tick skipped: the last run isn't finished, or its key is taken", schedule=entry.schedule.name)
         if not any(isinstance(tick, RerailError) for tick in ticks):
             self._outage.over()
         self._next = min((entry.at for entry in self._entries), default=float("inf"))

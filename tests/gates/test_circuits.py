@@ -1,3 +1,5 @@
+from itertools import pairwise
+
 import pytest
 
 from tests.support.waiting import wait_for, wait_state
@@ -83,7 +85,7 @@ def test_one_job_in_the_fleet_probes_each_cooldown_and_probes_rotate(project):
         return [call for call in project.notes("call") if call["at"] >= opened + 0.2]
 
     found = wait_for(lambda: len(probes()) >= 8 and probes())[3:]  # past any call that was already on its way
-    assert all(later["at"] - earlier["at"] >= 0.2 for earlier, later in zip(found, found[1:], strict=False))
+    assert all(later["at"] - earlier["at"] >= 0.2 for earlier, later in pairwise(found))
     assert len({probe["n"] for probe in found}) == len(found)
 
     project.flag("up")

@@ -54,6 +54,7 @@ OPTIONS = [
     {"key": "k"},
     {"key": "k", "key_ttl": 2},
     {"key": "k", "key_until": "started", "delay": 1},
+    {"key": "k", "key_until": "started", "key_ttl": 2},
     {"retry": retry(2, max_crashes=1)},
 ]
 new_jobs = st.tuples(st.sampled_from(list(TASKS)), st.sampled_from(OPTIONS), st.integers(1, 4))

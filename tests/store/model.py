@@ -39,7 +39,8 @@ class Circuit:
     failures: int = 0
     probe_at: float | None = None
     probe: Job | None = None
-    last_priority: int | None = None
+    probed: set[int] = field(default_factory=set)
+    """The priorities that have had their turn."""
     allowed: int | None = None
     running: int = 0
 
@@ -99,8 +100,8 @@ class Model:
         return circuit.allowed is None or circuit.running < circuit.allowed
 
     def startable(self):
-        """Jobs like the last probe may start, but needn't: they stand aside so that probes rotate."""
-        aside = {("guarded", group, circuit.last_priority) for group, circuit in self.circuits.items()}
+        """Jobs like the last probes may start, but needn't: they stand aside so that probes rotate."""
+        aside = {("guarded", group, each) for group, circuit in self.circuits.items() for each in circuit.probed}
         return [job for job in self.jobs.values() if self.may_start(job) and (*_scope(job), job.priority) not in aside]
 
     def lease(self, job, owner, start_by):
@@ -113,7 +114,8 @@ class Model:
         if task.circuit:
             circuit = self.circuits[job.group]
             if circuit.probe_at is not None:
-                circuit.probe, circuit.last_priority = job, job.priority
+                circuit.probed = {job.priority} if job.priority in circuit.probed else {job.priority, *circuit.probed}
+                circuit.probe = job
             elif circuit.allowed:
                 circuit.running, job.recovery = circuit.running + 1, circuit
 
@@ -192,7 +194,7 @@ class Model:
 
     def _release_key(self, job, ttl):
         if self.holder(job) == job.id:
-            self.keys[job.task, job.key] = job.id, self.now + ttl
+            self.keys[job.task, job.key] = job.id, min(self.keys[job.task, job.key][1], self.now + ttl)
 
     def _leave_gates(self, job, outcome, trips):
         task = self.definitions[job.task]

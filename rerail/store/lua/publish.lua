@@ -8,5 +8,6 @@ for i = 2, #ARGV, 2 do
   local policy = cmsgpack.unpack(ARGV[i + 1])
   call('HSET', P .. 'policies', ARGV[i], ARGV[i + 1])
   call(policy.watched and 'SADD' or 'SREM', P .. 'watched', ARGV[i])
+  if call('SREM', P .. 'paused', ARGV[i]) == 1 then call('SADD', P .. 'paused', policy.name) end -- it follows a rename
   if policy.circuit then call('SADD', P .. 'circuits', policy.circuit.name) end
 end

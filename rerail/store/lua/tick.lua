@@ -19,14 +19,12 @@ elseif since == tonumber(ARGV[4]) and tonumber(ARGV[5]) <= now then
   local last = ARGV[6] == '0' and stored[3] and load(stored[3])
   if last and last.state == 'retrying' then
     leave(last)
+    release_key(last)
     finish(last, 'cancelled', 'replaced')
   end
-  if last and not FINISHED[last.state] then
-    done = 'skipped'
-  else
-    done = 'fired'
-    call('HSET', key, 'job', add(ARGV[7], ARGV[8], ARGV[9]), 'fired', now)
-  end
+  local fired = (not last or FINISHED[last.state]) and add(ARGV[7], ARGV[8], ARGV[9]) == ARGV[7]
+  if fired then call('HSET', key, 'job', ARGV[7], 'fired', now) end
+  done = fired and 'fired' or 'skipped'
 end
 call('EXPIRE', key, ARGV[3])
 flush_counts()

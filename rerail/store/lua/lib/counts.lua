@@ -26,9 +26,14 @@ local function count_histogram(name, seen)
   for bucket, n in pairs(seen) do count(name .. '\t' .. bucket, n) end
 end
 
+-- Redis 7.2.0 to 7.2.4 would pass a round number to a command as 1e+8, which isn't an integer to it.
+local function whole(n) return string.format('%d', n) end
+
+local function milliseconds(seconds) return whole(math.ceil(seconds * 1000)) end
+
 local function add_to(key, amounts)
   for name, n in pairs(amounts) do
-    if n ~= 0 then call('HINCRBY', key, name, n) end
+    if n ~= 0 then call('HINCRBY', key, name, whole(n)) end
   end
 end
 

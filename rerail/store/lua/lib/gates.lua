@@ -43,8 +43,9 @@ local function enter_gates(job, start_by)
     local key = P .. 'rate:' .. scope
     job.rate = scope
     call('ZADD', key, start_by, job.id .. struct.pack('<d', job.leased))
-    call('ZREMRANGEBYRANK', key, 0, -policy.rate.count - 1)
-    call('PEXPIRE', key, math.ceil((policy.rate.per + $MAX_START_DELAY) * 1000))
+    local stale = call('ZCOUNT', key, '-inf', now - policy.rate.per - $MAX_START_DELAY)
+    if stale > 0 then call('ZREMRANGEBYRANK', key, 0, math.min(stale, 16) - 1) end
+    call('PEXPIRE', key, milliseconds(policy.rate.per + $MAX_START_DELAY))
   end
 end
 

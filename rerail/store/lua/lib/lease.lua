@@ -109,15 +109,18 @@ local function take_from(batch, lane, most, shared)
   return true
 end
 
+-- A lane whose first job has to wait for the next batch keeps its turn.
 local function take_turn(batch, lane)
   local priority, task, group = parse_lane(lane)
+  local before = #batch.ids
   if not task then
-    local open = take_from(batch, lane, batch.limit - #batch.ids, true)
-    if open then call('ZADD', P .. 'ready', next_turn(priority), lane) end
+    local open = take_from(batch, lane, batch.limit - before, true)
+    if open and not (batch.full and #batch.ids == before) then call('ZADD', P .. 'ready', next_turn(priority), lane) end
     return
   end
   local served = false
   repeat
+    if batch.full and #batch.ids == before then return end
     local gate, until_time = shut_gate(task, group, lane)
     if served and (gate or batch.full or #batch.ids == batch.limit or batch.steps >= MAX_STEPS) then
       call('ZADD', P .. 'ready', next_turn(priority) + 1, lane)

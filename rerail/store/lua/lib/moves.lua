@@ -12,7 +12,11 @@ local function key_of(job) return P .. 'key:' .. job.task .. '\t' .. job.key end
 
 local function release_key(job, ttl)
   if not (job.key and call('GET', key_of(job)) == job.id) then return end
-  if ttl then call('PEXPIRE', key_of(job), math.ceil(ttl * 1000)) else call('DEL', key_of(job)) end
+  if not ttl then
+    call('DEL', key_of(job))
+  elseif call('PTTL', key_of(job)) == -1 then
+    call('PEXPIRE', key_of(job), milliseconds(ttl))
+  end
 end
 
 local function weight_of(job) return JOB_OVERHEAD + job.size + (job.history_size or 0) end
