@@ -8,7 +8,7 @@ from msgpack import packb, unpackb
 
 from rerail.store import bodies
 from rerail.store.calls import Op
-from rerail.store.endings import portions
+from rerail.store.endings import lease_of, portions
 from rerail.store.records import split_uids
 from rerail.store.store import Store, unpack
 
@@ -82,8 +82,12 @@ def exchange(store: Store, queue: str, owner: Owner, request: Request) -> Op[Rep
 
 
 def settle(store: Store, queue: str, owner: Owner, endings: Sequence[bytes]) -> Op[list[Event]]:
+    """Of two endings for one lease, the first counts."""
     events: list[Event] = []
-    for some in portions(endings):
+    firsts: dict[tuple[bytes, float], bytes] = {}
+    for ending in endings:
+        firsts.setdefault(lease_of(ending), ending)
+    for some in portions(list(firsts.values())):
         reply = yield from store.if_open(store.call("settle", queue, *owner, repr(time.monotonic()), some))
         if reply is None:
             break

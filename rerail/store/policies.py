@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from msgpack import packb
 
-from rerail.errors import SettingsError
+from rerail.errors import RedisUnavailable, SettingsError
 from rerail.manifest import TaskPolicy
 from rerail.overview import PublishedTask
 from rerail.settings import Settings
@@ -37,6 +37,8 @@ def inspect_server(store: Store) -> Server:
     """Raises SettingsError for a Redis that may evict jobs, or is too old."""
     infos = store.link.info()
     for info in infos:
+        if info.get("loading") == "1":  # it reports no append-only file until it has read it
+            raise RedisUnavailable(f"Redis at {store.link.where} is loading its data.")
         if (policy := info.get("maxmemory_policy", "noeviction")) != "noeviction":
             raise SettingsError(
                 f"Redis at {store.link.where} has maxmemory-policy {policy}, so it may evict jobs, unique keys or "
