@@ -148,6 +148,7 @@ class Settings:
 
 
 SETTINGS: dict[str, Setting] = {each.name: each.metadata["setting"] for each in fields(Settings) if each.metadata}
+SECRETS = {each.name for each in fields(Settings) if each.metadata and not each.repr}
 _adopted: Settings | None = None
 
 

@@ -30,6 +30,7 @@ def run(settings: Settings, burst: bool = False) -> int:
     command = own_command(directory)
     pin_imports()
     if PROBE_VARIABLE in os.environ:
+        setproctitle("rerail: probe")
         signals.catch()
         signals.settle_in_child()
         examine(settings, int(os.environ.pop(PROBE_VARIABLE)), rehearse=True)

@@ -4,10 +4,11 @@ import os
 import sys
 from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
-from typing import Any
+from typing import Any, NoReturn
 
 from msgpack import packb, unpackb
 
+from rerail import arguments
 from rerail.errors import RedisRefused, RedisUnavailable, SettingsError
 from rerail.loading import load_app
 from rerail.manifest import Manifest
@@ -59,8 +60,13 @@ def pin_imports() -> None:
 def own_command(directory: str) -> list[str]:
     """A console script names its own interpreter, which in the next release is another."""
     if os.path.basename(sys.argv[0]) == "rerail":
-        return [os.path.join(directory, sys.argv[0]), *sys.argv[1:]]
-    return [sys.executable, *sys.orig_argv[1:]]
+        return [os.path.join(directory, sys.argv[0])]
+    return [sys.executable, *arguments.program()]
+
+
+def become(command: list[str], variables: dict[str, str]) -> NoReturn:
+    """Execute `command` with this process's arguments, which stay out of `ps`."""
+    os.execve(command[0], command, {**os.environ, **arguments.as_environment(sys.argv[1:]), **variables})
 
 
 def examine(settings: Settings, fd: int, *, rehearse: bool) -> int:
@@ -74,6 +80,7 @@ def examine(settings: Settings, fd: int, *, rehearse: bool) -> int:
 
 
 def _examine(settings: Settings, rehearse: bool) -> Release:
+    program = [os.path.realpath(word) if word == sys.argv[0] else word for word in arguments.program()]
     settings = replace(settings, directory=os.path.realpath(settings.directory))
     app = load_app(settings)
     manifest = app.manifest()
@@ -87,8 +94,7 @@ def _examine(settings: Settings, rehearse: bool) -> Release:
         loop = InlineLoop()
         start(app, loop)
         stop(app, loop)
-    command = [os.path.realpath(word) if word == sys.argv[0] else word for word in sys.orig_argv[1:]]
-    return Release(settings, manifest, [sys.executable, *command], server)
+    return Release(settings, manifest, [sys.executable, *program], server)
 
 
 class Probe:
@@ -104,7 +110,7 @@ class Probe:
             signals.hold()
             try:
                 os.chdir(directory)
-                os.execve(command[0], command, {**os.environ, "PWD": directory, PROBE_VARIABLE: str(self._answer)})
+                become(command, {"PWD": directory, PROBE_VARIABLE: str(self._answer)})
             except OSError as error:
                 os.write(2, f"{command[0]} can't be run in {directory}: {error.strerror}".encode())
                 return 1

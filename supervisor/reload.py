@@ -15,7 +15,7 @@ from rerail.store.url import parse_url
 
 from . import children, control, helpers, signals
 from .crew import MOST_PER_SLOT, Crew
-from .release import Probe, Release, take_file, write_file
+from .release import Probe, Release, become, take_file, write_file
 from .state import Pool, Worker
 from .systemd import Notifier
 
@@ -115,7 +115,7 @@ class Reloader:
         try:
             _set_inheritable(fds, True)
             os.chdir(pool.start_directory)
-            os.execve(release.command[0], release.command, {**os.environ, HANDOVER_VARIABLE: str(fd)})
+            become(release.command, {HANDOVER_VARIABLE: str(fd)})
         except OSError as error:
             _set_inheritable(fds, False)
             os.close(fd)

@@ -88,6 +88,12 @@ def test_a_refused_password_exits_1_and_is_not_shown(project, redis):
     assert "hunter2" not in message
 
 
+def test_a_command_that_keeps_running_shows_no_password_in_ps(project, redis):
+    redis.ask("CONFIG", "SET", "requirepass", "hunter2")
+    watch = Pool(project, [RERAIL, "status", "--watch", "--redis-password", "hunter2"], project.env())
+    assert wait_for(lambda: " ".join(psutil.Process(watch.pid).cmdline()).strip() == "rerail status")
+
+
 def test_a_namespace_can_come_before_the_command_or_from_the_app(project):
     project.write(VERSION.format(1), app="App(namespace='own')")
     assert data(project, "--namespace", "shop", "status")["namespace"] == "shop"

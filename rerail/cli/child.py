@@ -4,10 +4,11 @@ import ctypes
 import signal
 import subprocess
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
+from rerail import arguments
 from rerail.supervisor import signals
 from rerail.throwaway import PR_SET_PDEATHSIG
 
@@ -18,10 +19,11 @@ def _before_exec() -> None:
 
 
 @contextmanager
-def child_pool(flags: Sequence[str], **details: Any) -> Iterator[subprocess.Popen[bytes]]:
+def child_pool(flags: Sequence[str], env: Mapping[str, str], **details: Any) -> Iterator[subprocess.Popen[bytes]]:
     """In a session of its own, the pool gets a Ctrl-C only from its parent. Twice would cut its drain short."""
     pool = subprocess.Popen(
-        [sys.executable, "-P", "-m", "rerail", "run", *flags],
+        [sys.executable, "-P", "-m", "rerail"],
+        env={**env, **arguments.as_environment(["run", *flags])},
         stdin=subprocess.DEVNULL,
         start_new_session=True,
         preexec_fn=_before_exec,

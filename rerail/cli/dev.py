@@ -37,7 +37,7 @@ def dev() -> None:
         if redis := _missing_redis(settings):
             stack.enter_context(redis)
             _say(f"Nothing answered at {redis.url}, so a private Redis runs there. Its jobs go when this command ends.")
-        pool = stack.enter_context(child_pool(list(_run_flags())))
+        pool = stack.enter_context(child_pool(list(_run_flags()), os.environ))
         for number in _PASSED_ON:
             signal.signal(number, lambda number, _: pool.send_signal(number))
         while pool.poll() is None:

@@ -9,6 +9,7 @@ import click
 
 from rerail.cli.options import CONNECTION, Commands, setting_options
 from rerail.errors import RerailError, SettingsError
+from rerail.supervisor import signals
 
 # A command's module is imported only when it is used: a pool must not carry the libraries of the others.
 MODULES = {
@@ -46,6 +47,8 @@ def rerail() -> None:
     Settings come from flags, RERAIL_<NAME> variables and ./rerail.toml, in that order. The exit status is 1 for a
     failure, 2 for wrong usage, and 78 for bad settings or a bad app.
     """
+    if click.get_current_context().invoked_subcommand != "run":
+        signals.release()  # the entry point has held them, in case this is a pool
 
 
 def main() -> None:

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 import click
 
 from rerail.errors import suggest
-from rerail.settings import SETTINGS, Settings, load_settings
+from rerail.settings import SECRETS, SETTINGS, Settings, load_settings
 from rerail.sources import flag
 from rerail.views import plain
 
@@ -54,9 +54,13 @@ def given_flags() -> dict[str, Any]:
     return flags
 
 
-def _remember(_ctx: click.Context, param: click.Parameter, value: object) -> None:
+def _remember(ctx: click.Context, param: click.Parameter, value: object) -> None:
     if value:
         given_flags()[str(param.name).removesuffix("_argument")] = value
+        if param.name in SECRETS:
+            from setproctitle import setproctitle
+
+            setproctitle(ctx.command_path)  # or `ps` would show it for as long as the command runs
 
 
 app_argument = click.argument("app_argument", metavar="[APP]", required=False, expose_value=False, callback=_remember)

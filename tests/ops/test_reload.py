@@ -21,7 +21,7 @@ from tests.ops.support import (
     wait_workers,
     worker_pids,
 )
-from tests.support.project import Pool
+from tests.support.project import RERAIL, Pool
 from tests.support.waiting import wait_for, wait_state
 
 
@@ -153,6 +153,22 @@ def test_an_old_worker_that_dies_after_a_reload_has_its_job_settled(project):
     assert reload(project, pool).returncode == 0
     os.kill(started["pid"], signal.SIGKILL)
     assert wait_state(job, "dead").attempts[0].outcome == "crashed"
+
+
+def test_a_reload_keeps_the_flags_and_shows_no_password_in_ps(project, redis):
+    redis.ask("ACL", "SETUSER", "pool", "on", ">hunter2", "~*", "&*", "+@all")
+    jobs = project.write(TASKS)
+    # Each new interpreter notes what `ps` shows of it, before it could set a title.
+    spy = "open('seen', 'a').write(open('/proc/self/cmdline').read() + '\\n')"
+    (project.folder / "sitecustomize.py").write_text(spy)
+    command = [RERAIL, "run", "jobs:app", "-q", "a, default", "--redis-url", redis.url.replace("//", "//pool:hunter2@")]
+    pool = Pool(
+        project, command, project.env(redis_url=redis.url.replace("//", "//nobody:x@")) | {"PYTHONPATH": "."}
+    ).wait_ready()
+    assert [reload(project, pool).returncode for _ in range(2)] == [0, 0]
+    typed, *later = (project.folder / "seen").read_text().splitlines()
+    assert ("hunter2" in typed, len(later), "hunter2" in "".join(later)) == (True, 4, False)
+    assert wait_for(lambda: [each.queues for each in jobs.app.admin.pools()] == [["a", "default"]])
 
 
 def test_reloads_leak_no_descriptors(project):

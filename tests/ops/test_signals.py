@@ -156,6 +156,24 @@ def test_signals_during_start_up_take_effect_after_it(project):
     assert wait_workers(pool, 2)
 
 
+def signalled_while_loading(project, number):
+    """The environment of a command that gets the signal before it has read its arguments."""
+    hook = f"lambda event, args: event == 'import' and args[0] == 'click' and os.kill(os.getpid(), {number})"
+    (project.folder / "sitecustomize.py").write_text(f"import os, sys; sys.addaudithook({hook})")
+    return project.env() | {"PYTHONPATH": "."}
+
+
+def test_signals_are_held_from_the_first_import_wherever_the_flags_stand(project):
+    project.write(TASKS)
+    (project.folder / "pool.toml").write_text("app = 'jobs:app'")
+    pool = Pool(project, [RERAIL, "-c", "pool.toml", "run"], signalled_while_loading(project, SIGTTIN))
+    assert pool.wait_log("pool ready")[0]["workers"] == 2
+
+
+def test_other_commands_die_of_a_signal_as_any_program_does(project):
+    assert Pool(project, [RERAIL, "status", "--watch"], signalled_while_loading(project, SIGTERM)).wait() == -SIGTERM
+
+
 def test_term_that_lands_in_the_exec_of_a_reload_is_not_lost(project):
     project.write(TASKS)
     pool = project.start()
