@@ -31,6 +31,23 @@ groups:
           summary: "A job in {{ $labels.queue }} has waited {{ $value | humanizeDuration }} for a worker"
           runbook: docs/runbook.md#rerailoldbacklog
 
+      - alert: RerailCircuitOpen
+        expr: max by (job, queue, circuit) (max_over_time(rerail_circuit_open[1m])) == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "Circuit {{ $labels.circuit }} in {{ $labels.queue }} is open, and its jobs wait"
+          runbook: docs/runbook.md#rerailcircuitopen
+
+      - alert: RerailJobsParked
+        # A limit parks jobs in every burst. Half an hour without a break is more than a burst.
+        expr: max by (job, queue) (max_over_time(rerail_parked_jobs[1m])) > 0
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $value }} jobs in {{ $labels.queue }} are parked behind a circuit, a limit or a pause"
+          runbook: docs/runbook.md#rerailjobsparked
+
       - alert: RerailNoLeader
         # Nobody can lead without Redis, and that has its own alert.
         expr: max by (job) (rerail_scheduler_leader) == 0 and max by (job) (rerail_redis_up) == 1

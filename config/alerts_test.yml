@@ -53,6 +53,38 @@ tests:
               summary: A job in q has waited 15m 0s for a worker
               runbook: docs/runbook.md#rerailoldbacklog
 
+  - name: a circuit that stays open fires through a change of leader, and a short outage doesn't
+    interval: 1m
+    input_series:
+      - {series: 'rerail_circuit_open{job="rerail", instance="a", queue="q", circuit="smtp"}', values: 1x2 stale}
+      - {series: 'rerail_circuit_open{job="rerail", instance="b", queue="q", circuit="smtp"}', values: _x4 1x4 0x5}
+      - {series: 'rerail_circuit_open{job="rerail", instance="b", queue="q", circuit="brief"}', values: _x4 1x2 0x7}
+    alert_rule_test:
+      - {alertname: RerailCircuitOpen, eval_time: 4m}
+      - alertname: RerailCircuitOpen
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: {job: rerail, queue: q, circuit: smtp, severity: warning}
+            exp_annotations:
+              summary: Circuit smtp in q is open, and its jobs wait
+              runbook: docs/runbook.md#rerailcircuitopen
+      - {alertname: RerailCircuitOpen, eval_time: 11m}
+
+  - name: jobs that stay parked fire, and bursts behind a limit don't
+    interval: 1m
+    input_series:
+      - {series: 'rerail_parked_jobs{job="rerail", instance="a", queue="held"}', values: 40x35}
+      - {series: 'rerail_parked_jobs{job="rerail", instance="a", queue="bursts"}', values: 900x15 0x2 900x16}
+    alert_rule_test:
+      - {alertname: RerailJobsParked, eval_time: 29m}
+      - alertname: RerailJobsParked
+        eval_time: 32m
+        exp_alerts:
+          - exp_labels: {job: rerail, queue: held, severity: warning}
+            exp_annotations:
+              summary: 40 jobs in held are parked behind a circuit, a limit or a pause
+              runbook: docs/runbook.md#rerailjobsparked
+
   - name: one leader is enough, and none is an alert
     interval: 1m
     input_series:
