@@ -12,7 +12,7 @@ app = App(redis_url=URL)
 # These gates never shut for want of room, so a trial measures what it costs to pass one.
 GATES: dict[str, dict[str, Any]] = {
     "circuit": {"circuit": Circuit("provider")},
-    "rate": {"rate": Rate(1_000_000)},
+    "rate": {"rate": Rate(100_000)},
     "max_running": {"max_running": 10_000},
 }
 task = app.task(
