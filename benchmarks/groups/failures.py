@@ -1,11 +1,13 @@
-"""A dependency that is down, a worker that dies, and a host that dies."""
+"""A dependency that is down, a worker that dies, and a host or a leader that dies."""
 
 from functools import partial
 from time import monotonic, sleep
+from urllib.request import urlopen
 
 import psutil
 
 from benchmarks.contenders import CELERY, DRAMATIQ, RERAIL
+from benchmarks.probes import EMPTY, start_idle
 from benchmarks.table import Figures, Measurement, Row, at_most
 from benchmarks.trial import Stage, family, kill
 from benchmarks.work import Work
@@ -53,6 +55,24 @@ def killed(stage: Stage, whole_host: bool) -> Figures:
         return {"s": seconds, "ms": 1000 * seconds}
 
 
+def lost_leader(stage: Stage) -> Figures:
+    """Only a leader promotes, so a delayed job shows when there is one again."""
+
+    def leads(address: str) -> bool:
+        with urlopen(f"http://{address}/metrics", timeout=5) as scrape:
+            return b"\nrerail_scheduler_leader 1" in scrape.read()
+
+    with stage.trial(EMPTY, 11) as trial:
+        jobs = start_idle(trial)
+        trial.until(lambda: leads(trial.metrics[0]), "the first pool to lead")
+        trial.spawn(*stage.who.workers(EMPTY))
+        trial.until(lambda: stage.redis.info("clients")["blocked_clients"] >= 4, "the second pool")
+        began = monotonic()
+        kill(trial.processes.pop(0))
+        trial.produce("single", jobs, delay=0.01)
+        return {"s": trial.until_finished(jobs)[0] - began}
+
+
 MEASUREMENTS = (
     Measurement(
         "outage",
@@ -74,5 +94,11 @@ MEASUREMENTS = (
         "lost_host",
         partial(killed, whole_host=True),
         (Row("s", "A lost host's job runs again, with a lease of 15 s", "s", (at_most(18),)),),
+    ),
+    Measurement(
+        "lost_leader",
+        lost_leader,
+        (Row("s", "The leader is killed: another takes over", "s", (at_most(5),)),),
+        rounds=3,
     ),
 )

@@ -82,7 +82,7 @@ def stampede(stage: Stage) -> Figures:
     """A PING waits for Redis just as a heartbeat would."""
     with stage.trial(EMPTY, 10 + stage.size(1_000_000)) as trial:
         jobs = start_idle(trial)
-        due = time() + (2 if stage.quick else 15)
+        due = time() + (2 if stage.quick else 30)
         trial.environment["BENCH_DUE"] = str(due)
         trial.produce("bulk", jobs)
         if time() > due:
