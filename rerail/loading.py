@@ -2,12 +2,16 @@
 
 import importlib
 import os
+import re
 import sys
 import traceback
 
 from rerail.app import App
 from rerail.errors import SettingsError, suggest
 from rerail.settings import Settings, adopt
+
+# Up to the line's last @, since a password may hold any character unescaped.
+_CREDENTIALS = re.compile(r"(?<=://).*(?=@)|(?<=password=)\S+")
 
 
 def load_app(settings: Settings) -> App:
@@ -27,9 +31,14 @@ def load_app(settings: Settings) -> App:
     except SettingsError:
         raise
     except (Exception, SystemExit) as error:
-        shown = "".join(traceback.format_exception(error)).rstrip()
+        shown = masked_traceback(error)
         raise SettingsError(f"The app {settings.app} can't be imported from {directory}.\n{shown}") from None
     return app
+
+
+def masked_traceback(error: BaseException) -> str:
+    """The lines of an app's set-up, which a traceback quotes, often hold a URL with a password."""
+    return _CREDENTIALS.sub("***", "".join(traceback.format_exception(error)).rstrip())
 
 
 def _find(module: str, attribute: str) -> App:
