@@ -182,6 +182,9 @@ def test_large_values_arrive():
 CORRUPT = [
     *(b"", b"\xc1", b"\x91", b"\x91\x90x", b"\x91\x91\xa1\xff", b"\x91" * 5000, b"\x91\x91\xc8\x00\x00\x01"),
     *map(msgpack.packb, [1, [], [1], [[], []], [[], {1: 2}], [[], {b"a": 2}], [[], {}, 1], [[], {}, {}, {}]]),
+    *(msgpack.packb([[], {}, {"meta": meta}]) for meta in (1, [1], "")),
+    *(msgpack.packb([[], {}, {"timeout": timeout}]) for timeout in ("1", -1.0, float("nan"), 1e300, [])),
+    *(msgpack.packb([[], {}, {"retry": retry}]) for retry in (1, [[]], [[], 1], [[], [[]]], "ab")),
     *(
         msgpack.packb([[value]])
         for value in [

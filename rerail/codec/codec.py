@@ -7,6 +7,7 @@ from rerail.codec.packing import TOO_DEEP, lower, pack
 from rerail.codec.registry import Registry
 from rerail.codec.tags import SCALARS, Refused
 from rerail.codec.unpacking import CORRUPT, unpack
+from rerail.durations import LONGEST
 from rerail.errors import Unreadable
 
 T = TypeVar("T")
@@ -56,7 +57,7 @@ class Codec:
                 return call[0], {}, None
             if len(call) == 2 and _is_named(call[1]):
                 return call[0], call[1], None
-            if len(call) == 3 and _is_named(call[1]) and _is_named(call[2]):
+            if len(call) == 3 and _is_named(call[1]) and _is_extra(call[2]):
                 return call[0], call[1], call[2]
         raise Unreadable(CORRUPT)
 
@@ -93,3 +94,19 @@ def _is_named(values: Any) -> bool:
         if type(name) is not str:
             return False
     return True
+
+
+def _is_extra(extra: Any) -> bool:
+    """Whether it has the shape of `Options.extra`, which workers and readers rely on."""
+    if not _is_named(extra):
+        return False
+    meta, timeout, retry = extra.get("meta"), extra.get("timeout"), extra.get("retry")
+    return (
+        (meta is None or type(meta) is dict)
+        and (timeout is None or (type(timeout) in (float, int) and 0 < timeout <= LONGEST))
+        and (retry is None or (type(retry) is list and len(retry) == 2 and all(map(_is_texts, retry))))
+    )
+
+
+def _is_texts(values: Any) -> bool:
+    return type(values) is list and all(type(value) is str for value in values)
