@@ -89,9 +89,12 @@ def checked(given: Mapping[str, object], checks: Mapping[str, Check]) -> dict[st
 
 
 class Options:
-    """`stored` is what Redis acts on, and is empty for a plain job. `extra` travels with the arguments."""
+    """`stored` is what Redis acts on, and is empty for a plain job. `extra` travels with the arguments.
 
-    __slots__ = ("_values", "extra", "queue", "stored")
+    `flaw` says why no job can have these options. It isn't raised here, since a later `using` may mend it.
+    """
+
+    __slots__ = ("_values", "extra", "flaw", "queue", "stored")
 
     def __init__(self, values: dict[str, Any]) -> None:
         self._values = values
@@ -110,8 +113,8 @@ class Options:
         for name in ("timeout", "meta"):
             if name in values:
                 extra[name] = values[name]
-        if "key" not in stored and (idle := stored.keys() & {"key_ttl", "key_until"}):
-            raise ValueError(f"{min(idle)} needs a key")
+        idle = "key" not in stored and stored.keys() & {"key_ttl", "key_until"}
+        self.flaw = f"{min(idle)} needs a key" if idle else None
         self.stored: bytes = packb(stored) if stored else b""
         self.extra: dict[str, Any] | None = extra or None
 

@@ -76,6 +76,9 @@ def is_among(error: BaseException, names: Collection[str]) -> bool:
 class GiveUp(Exception):
     """Raise it in a task to dead-letter the job now."""
 
+    def __init__(self, why: object = "", *details: object) -> None:
+        super().__init__(why, *details)
+
 
 class _Later(Exception):
     def __init__(self, delay: Duration) -> None:

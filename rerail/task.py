@@ -1,5 +1,6 @@
 """A task's handle: what application code calls to enqueue jobs."""
 
+import sys
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Generic, ParamSpec, Self, TypeVar, Unpack
@@ -16,6 +17,7 @@ if TYPE_CHECKING:
 P = ParamSpec("P")
 R = TypeVar("R")
 T = TypeVar("T")
+AnyTask = TypeVar("AnyTask", bound="Task[..., Any, Any]")
 
 
 @dataclass(frozen=True, slots=True)
@@ -81,9 +83,7 @@ class Task(Generic[P, R, T]):
 
     def using(self, **options: Unpack[JobOptions]) -> Self:
         """A copy whose jobs have these options."""
-        copy = object.__new__(type(self))
-        copy.__dict__ = self.__dict__ | {"_options": self._options.merged(options)}
-        return copy
+        return _with_options(self, self._options.merged(options))
 
     def enqueue(self, /, *args: P.args, **kwargs: P.kwargs) -> Job[T]:
         return self._prepare(args, kwargs).enqueue()
@@ -96,6 +96,8 @@ class Task(Generic[P, R, T]):
         return self._prepare(args, kwargs)
 
     def check_call(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> None:
+        if self._options.flaw:
+            raise ValueError(self._options.flaw)
         self._signature.check(args, kwargs)
 
     def as_follow_up(self) -> dict[str, Any]:
@@ -104,11 +106,11 @@ class Task(Generic[P, R, T]):
         extra = self.app.codec.encode(options.extra)
         return {"task": self.name, "queue": options.queue, "options": options.stored, "extra": extra}
 
-    def encode(
-        self, args: tuple[Any, ...], kwargs: dict[str, Any], extra: dict[str, Any] | None
-    ) -> tuple[bytes, bytes]:
-        """The body and the options of a job, as the store takes them."""
+    def encode(self, args: tuple[Any, ...], kwargs: dict[str, Any], extra: dict[str, Any] | None) -> bytes:
+        """The body of a job, as the store takes it."""
         app, signature = self.app, self._signature
+        if self._options.flaw:  # as check_call, without the cost of a call
+            raise ValueError(self._options.flaw)
         signature.check(args, kwargs)
         payload = app.codec.encode_call(args, kwargs, extra, signature.names)
         if len(payload) > app.settings.max_payload:
@@ -116,17 +118,16 @@ class Task(Generic[P, R, T]):
                 f"The arguments of task {self.name!r} take {len(payload):,} bytes, and max_payload is "
                 f"{app.settings.max_payload:,}. Store the data elsewhere and pass a reference to it."
             )
-        return self._header + payload, self._options.stored
+        return self._header + payload
 
     def encode_template(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[bytes, bytes]:
-        """As `encode`, for a schedule. No hook runs, since what it added would be stale by the first tick."""
-        return self.encode(args, kwargs, self._options.extra)
+        """A schedule's body and options. No hook runs, since what it added would be stale by the first tick."""
+        return self.encode(args, kwargs, self._options.extra), self._options.stored
 
     def _prepare(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Prepared[T]:
         app, options, uid = self.app, self._options, new_uid()
         extra = self._run_hooks(uid, args, kwargs) if app.hooks.on_enqueue else options.extra
-        body, stored = self.encode(args, kwargs, extra)
-        return Prepared(app, options.queue, uid, body, stored)
+        return Prepared(app, options.queue, uid, self.encode(args, kwargs, extra), options.stored)
 
     def _run_hooks(self, uid: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any] | None:
         extra = self._options.extra or {}
@@ -135,5 +136,18 @@ class Task(Generic[P, R, T]):
             hook(job)
         return extra | {"meta": job.meta} if job.meta else self._options.extra
 
+    def __reduce__(self) -> str | tuple[Any, ...]:
+        """By reference, as a function is pickled. A copy from `using` takes its options along."""
+        original, place = self.app.task_named(self.name), getattr(self, "__qualname__", "")
+        if getattr(sys.modules.get(self.__module__), place, None) is not original:
+            raise TypeError(f"Task {self.name!r} can't be pickled: only one that is decorated at a module's top can.")
+        return place if self is original else (_with_options, (original, self._options))
+
     def __repr__(self) -> str:
         return f"<Task {self.name}>"
+
+
+def _with_options(task: AnyTask, options: Options) -> AnyTask:
+    copy = object.__new__(type(task))
+    copy.__dict__ = task.__dict__ | {"_options": options}
+    return copy
