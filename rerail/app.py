@@ -10,7 +10,7 @@ from rerail.checks import positive_seconds
 from rerail.codec import Codec
 from rerail.definition import DEFAULT_CHECKS, Definition, TaskDefaults, TaskOptions, define
 from rerail.durations import Duration
-from rerail.hooks import Hooks, as_middleware
+from rerail.hooks import Hooks, as_middleware, refuse_generator
 from rerail.info import JobInfo, State
 from rerail.job import Job
 from rerail.names import check_name, check_queue
@@ -157,16 +157,19 @@ class App:
         self._schedules[name] = Schedule(name, task.name, task.queue, timing, bool(overlap), body, options)
 
     def on_worker_start(self, hook: Hook) -> Hook:
+        refuse_generator(hook)
         self.hooks.on_worker_start.append(hook)
         return hook
 
     def on_worker_stop(self, hook: Hook) -> Hook:
+        refuse_generator(hook)
         self.hooks.on_worker_stop.append(hook)
         return hook
 
     def on_enqueue(self, hook: EnqueueHook) -> EnqueueHook:
         if inspect.iscoroutinefunction(hook):
             raise TypeError("An on_enqueue hook can't be async: sync producers run it too")
+        refuse_generator(hook)
         self.hooks.on_enqueue.append(hook)
         return hook
 

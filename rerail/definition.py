@@ -1,6 +1,5 @@
 """A task as `@app.task` defines it: its function and its policy."""
 
-import inspect
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import asdict, dataclass, field
 from typing import TYPE_CHECKING, Any, TypedDict
@@ -9,6 +8,7 @@ from rerail.checks import whole_number
 from rerail.codec.registry import module_name
 from rerail.durations import Duration
 from rerail.gates import Circuit, Rate
+from rerail.hooks import refuse_generator
 from rerail.names import check_name
 from rerail.options import CHECKS, Check, checked, instance_of, optional
 from rerail.retry import Retry
@@ -94,8 +94,7 @@ class Definition:
 def define(function: Callable[..., Any], options: Mapping[str, object]) -> Definition:
     if not callable(function):
         raise TypeError(f"@app.task goes on a function, not on {type(function).__name__}. Give options by keyword.")
-    if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
-        raise TypeError(f"{function.__qualname__} is a generator, so calling it would run none of its code")
+    refuse_generator(function)
     values = checked(options, _CHECKS)
     return Definition(function=function, **{**values, "name": values.get("name") or _name_of(function)})
 

@@ -20,6 +20,12 @@ class Hooks:
     middleware: list[Middleware] = field(default_factory=list)
 
 
+def refuse_generator(function: Callable[..., Any]) -> None:
+    if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
+        name = getattr(function, "__qualname__", "The function")
+        raise TypeError(f"{name} is a generator, so calling it would run none of its code. Only middleware may yield.")
+
+
 def as_middleware(function: Callable[..., Any]) -> Middleware:
     """Takes a generator function, or anything that returns a context manager, with or without a job parameter."""
     if inspect.iscoroutinefunction(function):

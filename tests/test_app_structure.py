@@ -104,6 +104,58 @@ def test_script_in_a_package_names_its_tasks_as_a_pool_started_there_would(tmp_p
     assert subprocess.check_output([sys.executable, script], cwd=tmp_path / directory, text=True) == f"{name}\n"
 
 
+def test_script_that_a_pool_could_know_by_two_names_is_refused_with_a_way_out(tmp_path):
+    script = tmp_path / "shop/tasks.py"
+    script.parent.mkdir()
+    script.write_text("from rerail import App\n@App().task\ndef ping(): ...\nprint(ping.name)")
+    ran = subprocess.run([sys.executable, "shop/tasks.py"], cwd=tmp_path, capture_output=True, text=True)
+    assert (ran.returncode, "`python -m shop.tasks`" in ran.stderr) == (1, True), ran.stdout + ran.stderr
+    assert subprocess.check_output([sys.executable, "-m", "shop.tasks"], cwd=tmp_path) == b"shop.tasks.ping\n"
+    assert subprocess.check_output([sys.executable, "tasks.py"], cwd=script.parent) == b"tasks.ping\n"
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "app = App('redis://ann:hunter2@{host}/0', task_defaults={{'queue': 1}})",
+        "app = App('redis://:hunter2/@ \"hunter2@{host}' oops)",
+        "app = App('unix:///{host}?db=1&password=hunter2', task_defaults={{'queue': 1}})",
+        "raise OSError('no way to rediss://:hunter' + '2@{host}')",
+    ],
+)
+def test_traceback_of_an_app_that_cannot_be_imported_shows_no_password(start, line):
+    with pytest.raises(RerailError, match="(?s)can't be imported.*layout.py.*redis.invalid") as refusal:
+        start(line.format(host="redis.invalid"))
+    assert "hunter2" not in str(refusal.value)
+
+
+@pytest.mark.parametrize("kind", ["on_worker_start", "on_worker_stop", "on_enqueue"])
+def test_generator_is_refused_as_a_hook_that_would_never_run(kind):
+    def plain(*job):
+        yield
+
+    async def awaited(*job):
+        yield
+
+    for hook in (plain, awaited):
+        with pytest.raises(TypeError, match=f"{hook.__name__} is a generator"):
+            getattr(App(), kind)(hook)
+
+
+def test_job_with_corrupt_options_is_an_unreadable_dead_letter_and_stops_nothing(start):
+    app = start("app = App()\napp.task(lambda n: 1 / n, name='invert')").app
+    invert, jobs = app.task_named("invert"), []
+    for extra in ({"meta": [1]}, {"timeout": "soon"}, {"retry": 1}):
+        prepared = invert.prepare(0)
+        prepared.body = invert.encode((0,), {}, extra)
+        jobs.append(prepared.enqueue())
+    assert invert.enqueue(1).result(30) == 1
+    for job in jobs:
+        with pytest.raises(JobFailed, match="unreadable"):
+            job.result(10)
+        assert (job.info().meta, [attempt.outcome for attempt in job.info().attempts]) == ({}, ["failed"])
+
+
 def test_task_that_no_worker_could_find_is_refused():
     app = App()
     app.task(len, name="taken", aliases=["former"])

@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Callable
 from itertools import takewhile
+from os.path import abspath
 from pathlib import Path
 from typing import Any
 
@@ -20,11 +21,21 @@ def module_name(module: str) -> str:
     if main.__spec__:
         return main.__spec__.name
     script = Path(getattr(main, "__file__", ""))
-    if script.suffix != ".py":
-        return "__main__"
+    return _script_name(Path(abspath(script)), Path.cwd()) if script.suffix == ".py" else "__main__"
+
+
+def _script_name(script: Path, here: Path) -> str:
     # Workers import from the working directory, unless told otherwise, so a package there is no part of the name.
-    packages = takewhile(lambda up: (up / "__init__.py").exists() and up != Path.cwd(), script.absolute().parents)
-    return ".".join(reversed([script.stem, *(package.name for package in packages)]))
+    packages = takewhile(lambda up: (up / "__init__.py").exists() and up != here, script.parents)
+    name = ".".join(reversed([script.stem, *(package.name for package in packages)]))
+    parts = script.relative_to(here).with_suffix("").parts if script.is_relative_to(here) else ()
+    if parts and all(map(str.isidentifier, parts)) and (from_here := ".".join(parts)) != name:
+        raise ValueError(
+            f"A pool might import {script} as {from_here} or as {name}, and jobs sent under the other name would "
+            f"never run. Run it as the pool imports it: `python -m {from_here}` here, or `python -m {name}` in "
+            f"{script.parents[name.count('.')]}."
+        )
+    return name
 
 
 def name_of(cls: type) -> str:
