@@ -142,6 +142,30 @@ def test_dataclass_is_not_initialised_twice():
     assert vars(travel(price)) == {"cents": 10, "label": "10c"}
 
 
+@pytest.mark.parametrize("decorate", [dataclass, dataclass(slots=True), pydantic.dataclasses.dataclass])
+def test_field_that_init_leaves_out_arrives_as_it_was_set(decorate):
+    @decorate
+    class Tally:
+        count: int = field(init=False, default=0)
+        seen: list[int] = field(init=False, default_factory=list)
+
+    tally = travel(Tally())
+    tally.count, tally.seen = 2, [1]
+    assert (travel(tally).count, travel(tally).seen) == (2, [1])
+
+
+def test_private_attribute_arrives_or_its_argument_is_refused():
+    class Session(pydantic.BaseModel):
+        _seen: list[object] = pydantic.PrivateAttr(default_factory=list)
+
+    session = Session()
+    session._seen.append((1, 2))
+    assert travel(session)._seen == [(1, 2)]
+    session._seen.append(threading.Lock())
+    with pytest.raises(TypeError, match="Argument 'session' can't be sent: _thread.lock"):
+        knowing(Session).encode_call((), {"session": session})
+
+
 def test_generic_classes_arrive():
     assert travel(Box[Line](Line("a")), "Box[Line]").item == Line("a")
     assert travel(Page[Line](items=[Line("a")]), "Page[Line]").items == [Line("a")]
