@@ -85,6 +85,19 @@ class App:
 
         return RedisSender(self.store)
 
+    async def aload(self) -> None:
+        """Async calls await this before they use the store, whose first use would otherwise block their loop."""
+        if "store" not in vars(self):
+            import asyncio
+
+            await asyncio.to_thread(self._load)
+
+    def _load(self) -> object:
+        """Imports and reads files. The store is left to the caller, so that calls that arrive together share one."""
+        from rerail.store import changes, enqueue, reads, scripts
+
+        return self.settings, changes, enqueue, reads, scripts.script("enqueue_plain")
+
     @property
     def admin(self) -> "Admin":
         from rerail.admin import Admin
@@ -183,6 +196,7 @@ class App:
         return [Job(self, id) for some in batched(jobs, _SEND_AT_ONCE) for id in self.sender.send(some)]
 
     async def aenqueue_many(self, jobs: Iterable[Prepared[Any]]) -> list[Job[Any]]:
+        await self.aload()
         return [Job(self, id) for some in batched(jobs, _SEND_AT_ONCE) for id in await self.sender.asend(some)]
 
     def job(self, id: str) -> Job[Any]:

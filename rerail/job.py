@@ -65,6 +65,7 @@ class Job(Generic[T]):
         return self._app.store.link.run(op)
 
     async def _arun(self, op: Op[V]) -> V:
+        await self._app.aload()
         return await self._app.store.link.arun(op)
 
     def _info(self) -> Op[JobInfo]:
@@ -75,7 +76,7 @@ class Job(Generic[T]):
     def _change(self, action: "Action") -> Op[None]:
         from rerail.store import changes
 
-        return changes.change_one(self._app.store, action, self.id)
+        yield from changes.change_one(self._app.store, action, self.id)
 
     def _result(self, timeout: Duration | None) -> Op[T]:
         from rerail.store import reads

@@ -54,6 +54,7 @@ class Prepared(Generic[T]):
 
     async def aenqueue(self) -> Job[T]:
         app = self.app
+        await app.aload()
         return Job(app, (await app.sender.asend([self]))[0])
 
     def __repr__(self) -> str:

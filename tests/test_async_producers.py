@@ -3,7 +3,10 @@
 import asyncio
 import gc
 import signal
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
+from textwrap import dedent
 
 import psutil
 import pytest
@@ -52,6 +55,27 @@ def test_loop_keeps_turning_while_redis_is_silent(redis, echo, connected):
         assert (await (await sending).ainfo()).args == ("second",)
 
     asyncio.run(check())
+
+
+@pytest.mark.parametrize("call", ["echo.aenqueue(1)", "app.aenqueue_many([echo.prepare(1)])", "app.job(id).acancel()"])
+def test_first_call_loads_the_store_away_from_the_loop(redis, echo, call):
+    script = f"""
+        import asyncio, sys, rerail
+        app, id = rerail.App({redis.url!r}), {echo.enqueue(0).id!r}
+        echo = app.task(len, name="echo")
+        app.settings  # read when the first job is encoded, which is before the first await
+
+        def report(event, details):
+            if event in ("import", "open") and asyncio._get_running_loop():
+                print(details[0])
+
+        async def main():
+            await asyncio.to_thread(sys.addaudithook, report)
+            await {call}
+
+        asyncio.run(main())
+    """
+    assert subprocess.check_output([sys.executable, "-c", dedent(script)], text=True) == ""
 
 
 def test_call_cancelled_at_any_point_leaves_no_reply_for_the_next(echo):
