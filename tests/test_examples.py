@@ -110,7 +110,36 @@ def test_django_job_leaves_no_connection_open_even_if_it_fails(shop, example_poo
 
 def test_django_examples_own_tests_pass_without_redis(tmp_path, monkeypatch):
     monkeypatch.setenv("RERAIL_REDIS_URL", f"unix://{tmp_path}/nothing-listens")
-    assert "Found 3 test(s)" in python(SHOP, "manage.py", "test")
+    assert "Found 4 test(s)" in python(SHOP, "manage.py", "test")
+
+
+def test_async_django_test_shares_its_transaction_with_every_kind_of_hook(tmp_path, monkeypatch):
+    (tmp_path / "hooked.py").write_text(
+        dedent("""
+            from django.test import TestCase
+            from orders.models import Order
+            from orders.tasks import app, confirm, count_confirmed
+
+            seen = []
+            app.on_worker_start(lambda: seen.append(Order.objects.count()))
+
+            @app.middleware
+            async def around():
+                yield
+                seen.append(await Order.objects.acount())
+
+            class Hooked(TestCase):
+                async def test_hooks(self):
+                    order = await Order.objects.acreate()
+                    async with app.testing() as t:
+                        await t.arun(confirm.prepare(order.id))
+                        await t.arun(count_confirmed.prepare())
+                    self.assertEqual(seen, [1, 1, await Order.objects.acount()])
+        """)
+    )
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+    monkeypatch.setenv("RERAIL_REDIS_URL", f"unix://{tmp_path}/nothing-listens")
+    assert "Found 1 test(s)" in python(SHOP, "manage.py", "test", "hooked")
 
 
 def test_webhook_endpoint_that_is_down_holds_up_only_its_own_events(example_pool, serve, monkeypatch):

@@ -2,6 +2,7 @@
 
 import asyncio
 import threading
+from contextvars import ContextVar
 from dataclasses import dataclass
 
 import pytest
@@ -171,3 +172,31 @@ def test_async_block_runs_everything_on_the_tests_loop(app, loops):
 
     loop = asyncio.run(check())
     assert loops == [(what, loop) for what in ("start", "around", "async", "around", "stop")]
+
+
+@pytest.mark.parametrize("how", ["drain", "drain in a coroutine", "adrain"])
+def test_context_variables_of_a_job_reach_neither_the_next_nor_the_test(app, how):
+    user = ContextVar("user", default="nobody")
+
+    def swap(name):
+        return user.get(), user.set(name) and name
+
+    async def aswap(name):
+        return swap(name)
+
+    @app.middleware
+    async def around():
+        token = user.set(user.get())
+        yield
+        user.reset(token)
+        user.set("middleware")
+
+    tasks = [app.task(swap), app.task(aswap), app.task(lambda name: aswap(name), name="decorated")] * 2
+
+    async def in_a_coroutine(t):
+        return await t.adrain() if how == "adrain" else t.drain(), user.get()
+
+    with app.testing() as t:
+        app.enqueue_many(task.prepare("ann") for task in tasks)
+        jobs, after = (t.drain(), user.get()) if how == "drain" else asyncio.run(in_a_coroutine(t))
+    assert ([job.result for job in jobs], after) == ([("nobody", "ann")] * 6, "nobody")

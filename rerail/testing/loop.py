@@ -1,9 +1,10 @@
 """Where the async tasks and hooks of an `app.testing()` block run."""
 
 import asyncio
+import sys
 from collections.abc import Callable, Coroutine
 from concurrent.futures import ThreadPoolExecutor
-from contextvars import Context, ContextVar
+from contextvars import Context, ContextVar, copy_context
 from typing import Any, TypeVar
 
 from rerail.worker.loops import InlineLoop, ThreadLoop
@@ -26,17 +27,40 @@ class BlockLoop(InlineLoop):
 
     async def lend(self, function: Callable[[], T]) -> T:
         """Call the function on a thread, with the caller's loop for whatever it waits for."""
-        lent = ThreadLoop()
+        lent = _DjangoLoop() if "django.db" in sys.modules else _LentLoop()
         lent.loop = asyncio.get_running_loop()
-
-        def call() -> T:
-            _lent.set(lent)
-            return function()
-
-        return await asyncio.to_thread(call)
+        context = copy_context()
+        context.run(_lent.set, lent)
+        return await lent.on_thread(lambda: context.run(function))
 
     def close(self) -> None:
         _away_from_a_running_loop(self._runner.close)
+
+
+class _LentLoop(ThreadLoop):
+    async def on_thread(self, function: Callable[[], T]) -> T:
+        return await asyncio.to_thread(function)
+
+
+class _DjangoLoop(_LentLoop):
+    """A test's transaction belongs to the thread that `sync_to_async` uses. So sync code runs on that thread, and
+    while it waits for a coroutine, the thread goes on serving that coroutine's queries.
+    """
+
+    async def on_thread(self, function: Callable[[], T]) -> T:
+        from asgiref.sync import sync_to_async
+
+        return await sync_to_async(function)()
+
+    def wait(self, coroutine: Coroutine[Any, Any, T], context: Context | None = None) -> T:
+        from asgiref.sync import AsyncToSync
+
+        async def relay() -> T:
+            if context is not None:  # it was copied before this wait began, so it lacks the way back to the thread
+                context.run(setattr, AsyncToSync.executors, "current", AsyncToSync.executors.current)
+            return await asyncio.create_task(coroutine, context=context)
+
+        return AsyncToSync(relay)()
 
 
 def _away_from_a_running_loop(function: Callable[[], T]) -> T:

@@ -35,3 +35,11 @@ class OrderTests(TestCase):
         await Order.objects.acreate(email="ann@example.com", confirmed=True)
         async with app.testing() as t:
             self.assertEqual(await t.arun(count_confirmed.prepare()), 1)
+
+    async def test_async_test_drains_both_kinds_of_task(self):
+        order = await Order.objects.acreate(email="ann@example.com")
+        async with app.testing() as t:
+            await confirm.aenqueue(order.id)
+            await count_confirmed.aenqueue()
+            _, counted = await t.adrain()
+        self.assertEqual(counted.result, 1)
