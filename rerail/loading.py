@@ -8,6 +8,7 @@ import traceback
 
 from rerail.app import App
 from rerail.errors import SettingsError, suggest
+from rerail.manifest import Manifest
 from rerail.settings import Settings, adopt
 
 # Up to the line's last @, since a password may hold any character unescaped.
@@ -34,6 +35,14 @@ def load_app(settings: Settings) -> App:
         shown = masked_traceback(error)
         raise SettingsError(f"The app {settings.app} can't be imported from {directory}.\n{shown}") from None
     return app
+
+
+def manifest_for_pool(app: App, settings: Settings) -> Manifest:
+    """Refuses an app without tasks, which only producers and operators have a use for."""
+    manifest = app.manifest()
+    if not manifest.tasks:
+        raise SettingsError(f"The app {settings.app} has no tasks. List their modules in App(include=[...]).")
+    return manifest
 
 
 def masked_traceback(error: BaseException) -> str:
