@@ -42,8 +42,9 @@ def serve(settings: Settings, host: str, port: int, read_only: bool) -> None:
     # For whoever started it, on standard output. The log, which is often sent elsewhere, never has the token.
     print(f"Dashboard: http://{format_address(address)}/{' (read-only)' if read_only else ''}", flush=True)
     print("Token: as in web_token" if settings.web_token else f"Token: {token}", flush=True)
+    # With httptools, uvicorn buffers headers without limit, and drops the body of a request that offers HTTP/2.
     config = uvicorn.Config(
-        app, log_config=None, access_log=False, ws="none", timeout_graceful_shutdown=_SHUTDOWN_SECONDS
+        app, log_config=None, access_log=False, http="h11", ws="none", timeout_graceful_shutdown=_SHUTDOWN_SECONDS
     )
     server = uvicorn.Server(config)
     # Once it has stopped, uvicorn sends itself the signal again, for the handler that was there before.

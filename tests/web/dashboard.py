@@ -17,6 +17,7 @@ from tests.store.rig import FAILED
 
 TOKEN = "a-token-for-tests"
 BEARER = {"Authorization": f"Bearer {TOKEN}"}
+OFFERS_HTTP2 = {"Connection": "Upgrade, HTTP2-Settings", "Upgrade": "h2c", "HTTP2-Settings": ""}  # as curl --http2 does
 PAGES = ("/", "/failures", "/jobs", "/pools", "/schedules", "/circuits")
 SPEC = json.loads(Path(rerail.web.__file__).with_name("openapi.json").read_text())
 

@@ -11,7 +11,7 @@ from rerail.options import CHECKS
 from rerail.web.api import PREFIX
 from tests.store.rig import FAILED
 from tests.support.servers import Server
-from tests.web.dashboard import BEARER, SPEC, check_against_description, fail, web_app
+from tests.web.dashboard import BEARER, OFFERS_HTTP2, SPEC, check_against_description, fail, web_app
 
 MISSING = "default." + "0" * 24
 
@@ -223,6 +223,13 @@ def test_queue_and_task_are_paused_and_resumed(api, rig):
         assert (queue["paused"], queue["paused_tasks"], worker.lease()) == (not body, list(body.values()), [])
         api.post("/queues/default/resume", json=body)
     assert len(worker.lease()) == 1
+
+
+@pytest.mark.parametrize("announced", [{"Content-Length": "16"}, {"Transfer-Encoding": "chunked"}])
+def test_body_that_the_hosting_server_dropped_is_not_taken_as_empty(api, rig, announced):
+    assert api.post("/queues/default/pause", headers=OFFERS_HTTP2 | announced).status_code == 400
+    assert not rig.describe().paused
+    assert api.post("/queues/default/pause", headers=OFFERS_HTTP2).json()["paused"]
 
 
 def test_resuming_a_misspelt_queue_is_a_404_and_makes_no_queue(api, rig):

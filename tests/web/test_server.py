@@ -11,7 +11,7 @@ import httpx
 import pytest
 
 from tests.support.waiting import wait_for
-from tests.web.dashboard import BEARER, TOKEN, check_against_description
+from tests.web.dashboard import BEARER, OFFERS_HTTP2, TOKEN, check_against_description
 
 MANUAL = (Path(__file__).parents[2] / "docs" / "web.md").read_text()
 
@@ -62,6 +62,19 @@ def test_large_body_is_refused_before_it_has_been_sent(start_web, start):
         head = f"POST /api/v1/jobs HTTP/1.1\r\nHost: localhost\r\nAuthorization: Bearer {TOKEN}\r\n"
         connection.sendall(head.encode() + start)
         assert connection.recv(4096).startswith(b"HTTP/1.1 413")
+
+
+def test_headers_without_end_are_refused(start_web):
+    url = httpx.URL(start_web().url)
+    with socket.create_connection((url.host, url.port), timeout=30) as connection:
+        connection.sendall(b"GET /login HTTP/1.1\r\nHost: localhost\r\nCookie: ".ljust(16 * 1024 + 1, b"a"))
+        assert connection.recv(4096).startswith(b"HTTP/1.1 400")
+
+
+def test_body_is_read_from_a_client_that_offers_http2(start_web):
+    client = client_of(start_web(), BEARER | OFFERS_HTTP2)
+    for task in ("first", "on the same connection"):
+        assert client.post("/api/v1/queues/mail/pause", json={"task": task}).json()["task"] == task
 
 
 def test_job_posted_as_in_the_manual_is_run_by_a_pool_that_the_api_describes(start_web, project):
