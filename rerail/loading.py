@@ -5,11 +5,14 @@ import os
 import re
 import sys
 import traceback
+from typing import TYPE_CHECKING
 
 from rerail.app import App
 from rerail.errors import SettingsError, suggest
-from rerail.manifest import Manifest
 from rerail.settings import Settings, adopt
+
+if TYPE_CHECKING:
+    from rerail.manifest import Manifest
 
 # Up to the line's last @, since a password may hold any character unescaped.
 _CREDENTIALS = re.compile(r"(?<=://).*(?=@)|(?<=password=)\S+")
@@ -37,7 +40,7 @@ def load_app(settings: Settings) -> App:
     return app
 
 
-def manifest_for_pool(app: App, settings: Settings) -> Manifest:
+def manifest_for_pool(app: App, settings: Settings) -> "Manifest":
     """Refuses an app without tasks, which only producers and operators have a use for."""
     manifest = app.manifest()
     if not manifest.tasks:
