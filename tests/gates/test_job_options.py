@@ -180,7 +180,7 @@ def function(job_id):
         (lambda app: app.task(function, priority=1001), "priority must be"),
         (lambda app: app.task(function, on_dead=function), "on_dead must be a task"),
         (lambda app: app.task(function, on_dead=app.task(lambda: None, name="x")), "dead job's id"),
-        (lambda app: app.task(function).using(key_ttl=5), "key_ttl needs a key"),
+        (lambda app: app.task(function).using(key_ttl=5).prepare(1), "key_ttl needs a key"),
         (lambda app: app.task(function).using(key="k", key_until="done"), "key_until must be"),
         (lambda app: app.task(function).using(group="a\tb"), "group must be"),
         (lambda app: app.schedule(app.task(function), cron="61 * * * *", args=[1]), "61"),
