@@ -8,23 +8,21 @@ from collections import defaultdict
 from rerail.logs import log
 from rerail.settings import Settings
 from rerail.worker import journal, line, offspring, tickets
-from rerail.worker.journal import ORDER, Order
+from rerail.worker.journal import CROWDED, ORDER, Order
 from rerail.worker.main import work
 from rerail.worker.shift import Assignment
 
 from . import aftermath, children, watch
 from .children import Backoff
 from .release import Release
-from .state import Pool, Worker, new_tag, process_name
-
-MOST_PER_SLOT = 5
-"""Processes, counting those that are retiring but still in a job."""
+from .state import MOST_PER_SLOT, Pool, Worker, new_tag, process_name
 
 
 class Crew:
     def __init__(self, pool: Pool, release: Release) -> None:
         self._pool, self._release = pool, release
         self._backoffs: defaultdict[int, Backoff] = defaultdict(Backoff)
+        self._full: set[int] = set()
         self.start_failures = 0
         """In a row."""
         self.last_failure = ""
@@ -54,6 +52,7 @@ class Crew:
                 except OSError as error:
                     log.error("can't start a worker", slot=slot, error=str(error))
                     self._backoffs[slot].died(now, 0)
+        self._mind_full_slots()
 
     def give_orders(self) -> None:
         for worker in self._pool.alive:
@@ -90,6 +89,15 @@ class Crew:
             log.error("worker couldn't start", pid=worker.pid, slot=worker.slot, traceback=self.last_failure)
             pool.retire(worker, "crashed")
             self._backoffs[worker.slot].died(now, 0)
+
+    def _mind_full_slots(self) -> None:
+        """A serial worker is free to leave, since it does so between jobs and is gone at once."""
+        full = self._pool.full_slots
+        for slot in full - self._full:
+            log.warning("no room to replace a worker", slot=slot, processes=MOST_PER_SLOT)
+        self._full = full
+        for worker in self._pool.alive:
+            worker.journal.set(CROWDED, worker.slot in full and not worker.serial)
 
     def _order_for(self, worker: Worker) -> Order:
         if self._pool.stopping:
@@ -129,7 +137,8 @@ class Crew:
         finally:
             os.close(theirs)
             os.close(issue_fd)
-        return Worker(pid, process_name(pid, tag), slot, pool.generation, list(queues), journal_fd, ours, take_fd)
+        name, serial = process_name(pid, tag), settings.concurrency == 1
+        return Worker(pid, name, slot, pool.generation, list(queues), journal_fd, ours, take_fd, serial)
 
 
 def _journal_capacity(settings: Settings, queues: int) -> int:

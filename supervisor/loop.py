@@ -11,7 +11,7 @@ from rerail.logs import log
 from rerail.worker.journal import BUSY
 from rerail.worker.shift import sleep
 
-from . import children, status, watch
+from . import children, stalls, status, watch
 from .burst import Burst
 from .crew import Crew
 from .helpers import Helpers
@@ -96,6 +96,7 @@ class Supervisor:
         now = time.monotonic()
         for worker in pool.alive:
             watch.watch(pool, worker, now, self._settings.shutdown_timeout)
+            stalls.look(pool, worker, now, self._settings.lease_timeout)
         crew.give_orders()
         try:
             self._registrar.attend(now)

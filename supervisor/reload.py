@@ -14,9 +14,9 @@ from rerail.store.policies import Server
 from rerail.store.url import parse_url
 
 from . import children, control, helpers, signals
-from .crew import MOST_PER_SLOT, Crew
+from .crew import Crew
 from .release import Probe, Release, become, take_file, write_file
-from .state import Pool, Worker
+from .state import MOST_PER_SLOT, Pool, Worker
 from .systemd import Notifier
 
 HANDOVER_VARIABLE = "_RERAIL_HANDOVER"

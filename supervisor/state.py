@@ -3,11 +3,15 @@
 import os
 import socket
 import time
+from collections import Counter
 from dataclasses import dataclass, field
 from functools import cached_property
 
 from rerail.worker.journal import BUSY, JournalReader
 from rerail.worker.line import Line
+
+MOST_PER_SLOT = 5
+"""Processes, counting those that are retiring but still in a job."""
 
 
 def new_tag() -> str:
@@ -29,6 +33,7 @@ class Worker:
     journal_fd: int
     line_fd: int
     ticket_fd: int
+    serial: bool = True
     born: float = field(default_factory=time.monotonic)
     ready: bool = False
     failure: str | None = None
@@ -44,6 +49,10 @@ class Worker:
     """By uid, the jobs that were told to stop: time of the lease, outcome, when."""
     check_at: float = 0.0
     taken_back: float = 0.0
+    look_at: float = 0.0
+    progress: str = ""
+    same_for: int = 0
+    """How many looks in a row have found the same `progress`."""
     debts: dict[str, list[bytes]] = field(default_factory=dict)
     """By queue, the endings that the supervisor has to settle for it."""
     alive: bool = True
@@ -116,6 +125,13 @@ class Pool:
     def fds(self) -> list[int]:
         own = [self.lock_fd, self.status_fd, self.control_fd, self.metrics_fd, *self.reload_clients]
         return [fd for fd in own if fd is not None] + [fd for worker in self.workers for fd in worker.fds]
+
+    @property
+    def full_slots(self) -> set[int]:
+        """Those whose worker might get no replacement."""
+        counts = Counter(worker.slot for worker in self.alive)
+        all_full = counts.total() >= MOST_PER_SLOT * self.target
+        return {slot for slot, count in counts.items() if all_full or count >= MOST_PER_SLOT}
 
     def retire(self, worker: Worker, restart_reason: str | None = None) -> None:
         if not worker.retiring:

@@ -20,6 +20,7 @@ from .state import Pool, Worker
 WORKER_STATES = ("starting", "idle", "busy", "retiring")
 RESTART_REASONS = (
     "crashed",
+    "stalled",
     "stuck_job",
     "stopped_job",
     "suspect_job",

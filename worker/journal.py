@@ -17,9 +17,11 @@ from rerail.memory_file import memory_file
 from rerail.store.endings import lease_of
 from rerail.store.records import UID_LENGTH, split_uids
 
-HEAD, EPOCH, DEADLINE, SLOW_AT, BUSY, PULSE, ORDER = range(7)
+HEAD, EPOCH, DEADLINE, SLOW_AT, BUSY, PULSE, ORDER, TURNS, STALLED, CROWDED = range(10)
 """The header. No running job's time limit comes before DEADLINE. From SLOW_AT on, the supervisor may take back.
-While a job is being stopped, PULSE is when its neighbours were last seen able to run."""
+While a job is being stopped, PULSE is when its neighbours were last seen able to run.
+TURNS rises while the worker looks for jobs. The supervisor sets the last two, for a worker that runs several jobs:
+once STALLED it starts no more, and while CROWDED there is no room for its replacement."""
 NEVER = float("inf")
 
 

@@ -48,7 +48,7 @@ def work(settings: Settings, assignment: Assignment) -> int:
     feed = Feed(store, owner, assignment.queues, strict=settings.queue_order == "strict", serial=serial)
     shift = Shift(settings, assignment, journal, line, feed)
     Run.shutting_down = staticmethod(lambda: journal.words[ORDER] == Order.SHUT_DOWN)
-    signal.signal(signal.SIGTERM, lambda *_: shift.leave("signal"))
+    signal.signal(signal.SIGTERM, lambda *_: shift.leave("signal", even_if_crowded=True))
     signal.signal(signal.SIGUSR1, _log_stacks)
     if serial:
         serve = SerialWorker(app, shift, loop, assignment.ticket_fds).serve

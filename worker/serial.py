@@ -11,7 +11,7 @@ from rerail.store.endings import handed_back
 from rerail.worker import tickets
 from rerail.worker.attempt import Performer
 from rerail.worker.batch_size import BatchSize
-from rerail.worker.journal import BUSY, ORDER, SLOW_AT, Order
+from rerail.worker.journal import BUSY, ORDER, SLOW_AT, TURNS, Order
 from rerail.worker.line import STOP_SIGNAL
 from rerail.worker.loops import InlineLoop
 from rerail.worker.run import STOPS, Batch, Run
@@ -45,6 +45,7 @@ class SerialWorker:
                 self._run(batch, unsettled)
             else:
                 journal.set(BUSY, 0)
+                journal.words[TURNS] += 1
                 shift.show("idle")
                 feed.wait(self._sleep, [shift.line.fd], for_work=working)
 

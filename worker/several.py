@@ -13,16 +13,19 @@ from queue import SimpleQueue
 from time import monotonic
 
 from rerail.app import App
-from rerail.store.endings import handed_back
+from rerail.info import Outcome
+from rerail.store.endings import Report, reported
 from rerail.worker.attempt import Performer
 from rerail.worker.batch_size import MOST
-from rerail.worker.journal import BUSY
+from rerail.worker.journal import BUSY, STALLED, TURNS
 from rerail.worker.loops import InlineLoop
+from rerail.worker.reports import NotStarted
 from rerail.worker.run import Batch, Run
 from rerail.worker.shift import Shift, sleep
 from rerail.worker.stopper import Stopper
 
 _WAIT_FOR_ROOM = 1.0
+_NO_ROOM = Report(outcome=Outcome.DEFERRED, delay=5.0, suspect=True, error="no worker was free to run it alone")
 _COMPACT_ABOVE = 1 << 16
 
 
@@ -49,11 +52,14 @@ class SeveralWorker:
         shift, feed = self._shift, self._shift.feed
         self._stopper.start(self._wake)
         while True:
+            self._journal.words[TURNS] += 1
             self._collect()
             self._mind_the_loner()
+            if shift.stays_despite:
+                shift.leave(shift.stays_despite, even_if_crowded=not self._held)
             if shift.over and not self._held:
                 return
-            room = min(self._concurrency - len(self._held), MOST, shift.jobs_left)
+            room = min(self._concurrency - len(self._held), MOST, shift.jobs_left if shift.jobs_left > 0 else MOST)
             room = room if shift.working and not self._alone else 0
             batch = feed.next(room, self._held)
             self._compact()
@@ -92,19 +98,32 @@ class SeveralWorker:
         self._shift.count_jobs(0)
 
     def _mind_the_loner(self) -> None:
-        """Start it once its neighbours are done. If they take long, leave it to this worker's replacement."""
+        """Start it once its neighbours are done. If they take long, leave it to this worker's replacement.
+
+        If there can be none, put it off, or it would come straight back and hold up the queue.
+        """
         run, deadline = self._alone, self._alone_waits_until
         if run is None or deadline is None:
             return
         if len(self._held) == 1 and self._shift.working:
             self._alone_waits_until = None
             self._dispatch([run])
-        elif monotonic() > deadline or not self._shift.working:
-            self._alone = self._alone_waits_until = None
-            del self._held[run.uid]
-            self._shift.feed.desks[run.queue].endings += handed_back(run.batch.leased, [run.uid])
-            if self._shift.working:
-                self._shift.leave("suspect_job")
+        elif not self._shift.working:
+            self._give_up_loner(run, {})
+        elif self._shift.crowded:
+            self._give_up_loner(run, _NO_ROOM)
+        elif monotonic() > deadline:
+            self._give_up_loner(run, {})
+            self._shift.leave("suspect_job")
+
+    def _give_up_loner(self, run: Run, report: Report) -> None:
+        now = monotonic()
+        ending = reported(run.uid, run.batch.leased, report, now, now)
+        with self._lock:
+            self._journal.append(ending)
+        self._alone = self._alone_waits_until = None
+        del self._held[run.uid]
+        self._shift.feed.desks[run.queue].endings.append(ending)
 
     def _collect(self) -> None:
         self._rung, stopped, desks = False, False, self._shift.feed.desks
@@ -160,6 +179,8 @@ class SeveralWorker:
     def _note_start(self, uid: bytes, started: float, deadline: float, task: bytes) -> None:
         with self._lock:
             self._journal.note_start(uid, started, deadline, task)
+        if self._journal.words[STALLED]:  # only now, so that either the supervisor sees the start or the job sees this
+            raise NotStarted({})
 
     def _end(self, run: Run, ending: bytes) -> None:
         with self._lock:

@@ -11,7 +11,7 @@ from rerail.info import Outcome
 from rerail.settings import Settings
 from rerail.worker import offspring
 from rerail.worker.feed import Feed
-from rerail.worker.journal import ORDER, Journal, Order
+from rerail.worker.journal import CROWDED, ORDER, Journal, Order
 from rerail.worker.line import Line
 
 _STAGGER = 0.1
@@ -34,6 +34,8 @@ class Shift:
     def __init__(self, settings: Settings, assignment: Assignment, journal: Journal, line: Line, feed: Feed) -> None:
         self.journal, self.line, self.feed = journal, line, feed
         self.leaving = False
+        self.stays_despite: str | None = None
+        """A reason to leave, which waits for room in the slot."""
         self._slot, self._owner = assignment.slot, assignment.owner
         # Each slot has limits of its own, a little below the settings, so that workers don't all leave at once.
         share = 1 - _STAGGER * (assignment.slot % settings.workers) / settings.workers
@@ -51,6 +53,10 @@ class Shift:
     def over(self) -> bool:
         return self.journal.words[ORDER] >= Order.RETIRE or self.leaving
 
+    @property
+    def crowded(self) -> bool:
+        return bool(self.journal.words[CROWDED])
+
     def await_first_order(self) -> None:
         """Redis knows nothing of this worker before the supervisor says so."""
         self.show("ready")
@@ -58,9 +64,11 @@ class Shift:
             sleep([self.line.fd], 1)
             self.line.receive()
 
-    def leave(self, reason: str) -> None:
+    def leave(self, reason: str, *, even_if_crowded: bool = False) -> None:
         """Take no more jobs. The supervisor starts a replacement at once."""
-        if not self.leaving:
+        if self.crowded and not even_if_crowded:
+            self.stays_despite = reason
+        elif not self.leaving:
             self.leaving = True
             self.line.send("leaving", reason)
 
