@@ -56,8 +56,8 @@ class Admin:
     def connect(cls, settings: Settings) -> "Admin":
         return cls(Store.connect(settings))
 
-    def job(self, id: str) -> JobInfo:
-        return self._run(reads.one(self.store, id, "all")).info(self._codec)
+    def job(self, id: str, depth: reads.Depth = "all") -> JobInfo:
+        return self._run(reads.one(self.store, id, depth)).info(self._codec)
 
     def jobs(self, filter: Filter, depth: reads.Depth = "all") -> Iterator[JobInfo]:
         """Lazy. A job that changes state meanwhile may be missed."""
@@ -78,6 +78,16 @@ class Admin:
             if len(jobs) >= limit or time.monotonic() > give_up:
                 return Page(list(jobs.values()), following.encode() if following else None)
         return Page(list(jobs.values()), None)
+
+    def count(self, filter: Filter) -> tuple[int, bool]:
+        """How many jobs were found in the time that a page may take, and whether those are all."""
+        found: set[str] = set()
+        give_up = time.monotonic() + _PAGE_SECONDS
+        for _, uids, following in self._scan(filter, None, lambda: _STEP):
+            found.update(uids)
+            if following and time.monotonic() > give_up:
+                return len(found), False
+        return len(found), True
 
     def change(
         self,

@@ -9,7 +9,8 @@ from rerail.requests import BadRequest, field, job_filter
 from rerail.store.listing import narrowed
 from rerail.web.charts import PERIODS, charts
 from rerail.web.concerns import concerns, served_queues
-from rerail.web.rendering import render
+from rerail.web.previews import previewing
+from rerail.web.rendering import CALL_CHARACTERS, VALUE_CHARACTERS, render
 from rerail.web.selection import filter_fields, page_of, state_counts
 from rerail.web.visit import Visit, for_people
 
@@ -52,12 +53,13 @@ def failures(visit: Visit) -> Response:
 
 def jobs(visit: Visit) -> Response:
     if id := visit.query.get("id", "").strip():
-        return RedirectResponse(visit.url(f"jobs/{visit.admin.job(id).id}"), 303)
+        return RedirectResponse(visit.url(f"jobs/{visit.admin.job(id, 'brief').id}"), 303)
     given, cursor = filter_fields(visit.query), visit.query.get("cursor")
     filter, page, counts, problem = Filter(), Page([], None), None, None
     try:
         filter = job_filter(given)
-        page, counts = page_of(visit.admin, filter, cursor, _JOBS_SHOWN), state_counts(visit.admin, filter)
+        page = page_of(previewing(visit.admin, CALL_CHARACTERS), filter, cursor, _JOBS_SHOWN)
+        counts = state_counts(visit.admin, filter)
     except BadRequest as error:  # shown by the form, which keeps what was typed
         problem = str(error)
     return render(
@@ -76,7 +78,7 @@ def jobs(visit: Visit) -> Response:
 
 
 def job(visit: Visit) -> Response:
-    found = visit.admin.job(visit.request.path_params["id"])
+    found = previewing(visit.admin, VALUE_CHARACTERS).job(visit.request.path_params["id"])
     return render(visit, "job", live=found.state is not State.SUCCEEDED, job=found)
 
 

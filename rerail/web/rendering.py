@@ -1,15 +1,13 @@
 """Values as HTML and JSON. Templates escape everything, and nothing is ever marked as safe."""
 
 import json
-from collections import deque
-from collections.abc import Iterator
 from datetime import UTC, datetime
 from typing import Any
 
 from jinja2 import Environment, PackageLoader
 from starlette.responses import HTMLResponse, Response
 
-from rerail.codec import MAX_DEPTH, Foreign, to_json
+from rerail.codec import to_json
 from rerail.durations import format_duration
 from rerail.info import JobInfo, Reason, State
 from rerail.requests import CHANGEABLE
@@ -17,7 +15,8 @@ from rerail.views import counted, relative
 from rerail.web.concerns import has_work
 from rerail.web.visit import Visit
 
-_VALUE_CHARACTERS = 20_000
+VALUE_CHARACTERS = 20_000
+CALL_CHARACTERS = 90
 _REASONS = {
     Reason.EXHAUSTED: "Out of attempts",
     Reason.PERMANENT: "An error that isn't retried",
@@ -66,32 +65,19 @@ def _cut(text: str, most: int) -> str:
     return text if len(text) <= most else f"{text[: most - 1]}…"
 
 
-def _first_items(value: object, allowance: Iterator[int], room: int = MAX_DEPTH) -> object:
-    """Each item, at any depth, takes one from the allowance."""
-    if room and isinstance(value, dict):
-        pairs = zip(value.items(), allowance, strict=False)
-        return {key: _first_items(item, allowance, room - 1) for (key, item), _ in pairs}
-    if room and isinstance(value, list | tuple | set | frozenset | deque):
-        return [_first_items(item, allowance, room - 1) for item, _ in zip(value, allowance, strict=False)]
-    if room and isinstance(value, Foreign):
-        return Foreign(value.name, _first_items(value.value, allowance, room - 1))
-    return value
-
-
 def _pretty(value: object) -> str:
-    # An item takes at least four characters, so whatever this leaves out would be past the end of the text.
-    shown = to_json(_first_items(value, iter(range(_VALUE_CHARACTERS // 4 + 1))))
     text = ""
-    for piece in json.JSONEncoder(indent=2, ensure_ascii=False).iterencode(shown):
+    for piece in json.JSONEncoder(indent=2, ensure_ascii=False).iterencode(to_json(value)):
         text += piece
-        if len(text) > _VALUE_CHARACTERS:
-            return f"{text[:_VALUE_CHARACTERS]}\n… The API and `rerail jobs show --json` give all of it."
+        if len(text) > VALUE_CHARACTERS:
+            return f"{text[:VALUE_CHARACTERS]}\n… The API and `rerail jobs show --json` give all of it."
     return text
 
 
 def _call_text(job: JobInfo) -> str:
     named = [*(("", value) for value in job.args), *((f"{name}=", value) for name, value in job.kwargs.items())]
-    return f"({', '.join(to_json(name) + json.dumps(to_json(value), ensure_ascii=False) for name, value in named)})"
+    written = (to_json(name) + json.dumps(to_json(value), ensure_ascii=False) for name, value in named)
+    return _cut(f"({', '.join(written)})", CALL_CHARACTERS)
 
 
 _templates = Environment(

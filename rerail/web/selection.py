@@ -12,8 +12,6 @@ from rerail.requests import CHANGEABLE, BadRequest, field, job_filter
 from rerail.store.changes import Action
 from rerail.store.listing import Position, narrowed
 
-_COUNTED_ONE_BY_ONE = 2000
-
 
 @dataclass(frozen=True)
 class Selection:
@@ -45,7 +43,7 @@ def state_counts(admin: Admin, filter: Filter) -> dict[State, int] | None:
 
 def select(admin: Admin, action: Action, given: Mapping[str, str]) -> Selection:
     if id := given.get("id"):
-        job = admin.job(id)
+        job = admin.job(id, "brief")
         return Selection(1, True, {"task": job.task, "state": job.state, "id": id}, {"id": id})
     described = filter_fields(given)
     filter = job_filter(described)
@@ -61,8 +59,7 @@ def select(admin: Admin, action: Action, given: Mapping[str, str]) -> Selection:
     elif counts := state_counts(admin, filter):
         count, exact = counts[state], True
     else:
-        page = admin.page(filter, limit=_COUNTED_ONE_BY_ONE)
-        count, exact = len(page.jobs), page.cursor is None
+        count, exact = admin.count(filter)
     bounds = {name: at.isoformat() for name, at in (("since", filter.since), ("until", until)) if at}
     return Selection(count, exact, described | {"state": state}, filter_fields(given) | bounds)
 

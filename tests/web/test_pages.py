@@ -1,14 +1,11 @@
-import json
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
 import pytest
 
 from rerail import Circuit, admin
-from rerail.codec import Foreign, to_json
 from rerail.info import State
 from rerail.overview import Minute, PoolInfo, QueueInfo
-from rerail.web import rendering, selection
 from rerail.web.charts import PERIODS, charts
 from rerail.web.concerns import concerns
 from tests.store.rig import FAILED
@@ -101,7 +98,8 @@ def test_confirmation_of_a_group_that_is_gone_offers_no_change(person, rig):
 
 
 def test_count_that_was_cut_short_says_at_least(person, rig, monkeypatch):
-    monkeypatch.setattr(selection, "_COUNTED_ONE_BY_ONE", 2)
+    monkeypatch.setattr(admin, "_PAGE_SECONDS", -1)
+    monkeypatch.setattr(admin, "_STEP", 2)
     fail(rig, rig.task(), 3)
     assert "Delete at least 2 jobs?" in text_of(person.get("/confirm?action=delete&state=dead&task=work"))
 
@@ -163,19 +161,9 @@ def test_deleting_a_job_leads_to_the_list(person, rig):
 
 
 def test_huge_arguments_make_a_small_page(person, rig):
-    id = rig.task().enqueue(["x" * 100] * 20_000).id
+    id = rig.task().enqueue(["x" * 100] * 20_000, to="a@example.com").id
     assert max(len(person.get(page).content) for page in ("/jobs", f"/jobs/{id}")) < 50_000
-
-
-@pytest.mark.parametrize("wrap", [list, tuple, lambda rows: dict(enumerate(rows)), lambda rows: Foreign("Rows", rows)])
-def test_no_more_of_a_huge_value_is_converted_than_is_shown(monkeypatch, wrap):
-    converted = []
-    monkeypatch.setattr(rendering, "to_json", lambda value: converted.append(to_json(value)) or converted[-1])
-    value = [wrap([{"a": 0}] * 20_000)]
-    start, _, note = rendering._pretty(value).rpartition("\n")
-    assert json.dumps(to_json(value), indent=2).startswith(start)
-    assert "give all of it" in note
-    assert str(converted).count("'a'") < 3000
+    assert 'give all of it. Keyword arguments { "to": "a@example.com" }' in text_of(person.get(f"/jobs/{id}"))
 
 
 def test_long_word_in_an_error_is_cut_and_not_dropped(person, rig):
