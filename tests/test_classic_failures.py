@@ -8,12 +8,13 @@ import pytest
 
 from rerail.store.scripts import script
 from tests.chaos.faults import WRONG_CLOCK
+from tests.ops.support import wait_gone
 from tests.support.project import RERAIL, Pool
 from tests.support.proxy import Proxy
 from tests.support.waiting import wait_for, wait_state
 
 TASKS = """
-import ctypes
+import ctypes, subprocess
 
 def true_time():
     return time.clock_gettime(time.CLOCK_REALTIME)
@@ -36,6 +37,16 @@ def crash(how):
     if how == "segfault":
         ctypes.string_at(0)
     os.kill(os.getpid(), signal.SIGKILL)
+
+@app.task(timeout=0.5, retry=Retry(max_attempts=1))
+def swallow(then):
+    note("child", child=subprocess.Popen(["sleep", "600"], start_new_session=True).pid)
+    while True:
+        try:
+            hold("never")
+        except BaseException:
+            if then == "returns":
+                return
 """
 
 
@@ -97,6 +108,15 @@ def test_job_that_always_kills_its_worker_dies_with_the_cause(project, how, caus
     info = wait_state(job, "dead")
     assert (info.reason, outcomes(job)) == ("crashes", ["crashed"] * 2)
     assert cause in info.attempts[-1].error
+
+
+@pytest.mark.parametrize("then", ["returns", "carries on"])
+def test_job_that_swallows_its_time_limit_is_ended_anyway_with_its_processes(project, then):
+    job = project.write(TASKS).swallow.enqueue(then)
+    project.start()
+    wait_state(job, "dead")
+    assert outcomes(job) == ["timed_out"]
+    assert wait_gone(project.notes("child")[0]["child"])
 
 
 def test_host_with_a_wrong_clock_changes_no_time(project):

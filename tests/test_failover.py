@@ -4,6 +4,7 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager, suppress
 from dataclasses import replace
+from functools import partial
 
 import pytest
 
@@ -98,17 +99,22 @@ def test_pool_and_producer_follow_a_cluster_failover(fault, tmp_path):
         survive(project, fail_over)
 
 
-def test_job_that_no_replica_confirmed_raises_and_is_safe_to_send_again(tmp_path):
+def test_job_or_change_that_no_replica_confirmed_raises_and_is_safe_to_send_again(tmp_path):
     with ClusterSet(replicas=True) as cluster, closing(Project(tmp_path, cluster.url)) as project:
         hasty, m = project.write(APP), project.write(APP)
         hasty.app.settings = replace(m.app.settings, wait_for_replica=False)
-        m.record.enqueue(0)
+        cancelled, deleted = m.app.enqueue_many(m.record.prepare(0) for _ in range(2))
         replica = cluster.replica_of(cluster.owner(PREFIX))
         replica.freeze()
         prepared = m.record.prepare(1)
-        with pytest.raises(RedisUnavailable, match="may or may not exist"):
-            prepared.enqueue()
+        writes = [prepared.enqueue, cancelled.cancel, deleted.delete, partial(m.app.pause, "default")]
+        with ThreadPoolExecutor(len(writes)) as threads:
+            for write in list(map(threads.submit, writes)):
+                with pytest.raises(RedisUnavailable, match="may or may not exist"):
+                    write.result()
         hasty.record.enqueue(2)
         replica.thaw()
         assert prepared.enqueue().id == prepared.id
-        assert m.app.stats()["default"]["waiting"] == 3
+        cancelled.cancel()
+        counts = m.app.stats()["default"]
+        assert (counts["waiting"], counts["cancelled"]) == (2, 1)

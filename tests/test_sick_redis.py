@@ -67,23 +67,18 @@ def test_pool_rides_out_connections_that_go_silent_for_good(tmp_path, redis):
 
 
 def test_pool_rides_out_a_restart_and_a_slow_load(tmp_path):
-    slowly = ("--key-load-delay", 10_000, "--loading-process-events-interval-bytes", 1024)
-    with Server(*slowly, "--rdbcompression", "no") as redis, closing(Project(tmp_path, redis.url)) as project:
+    # Loading takes 4 s, in which Redis answers its clients after every thousand commands.
+    slowly = ("--appendonly", "yes", "--appendfsync", "always", "--key-load-delay", 200)
+    with Server(*slowly) as redis, closing(Project(tmp_path, redis.url)) as project:
 
         def restart():
-            redis.ask("MSET", *(word for n in range(5000) for word in (f"ballast:{n}", bytes(1024))))
-            redis.ask("SAVE")
+            redis.ask("EVAL", "for _ = 1, 20000 do redis.call('INCR', KEYS[1]) end", 1, "ballast")
             redis.kill()
             project.pools[0].wait_log("outage")
             redis.start(wait=False)
-            eventually(lambda: redis.info("loading") == "1")
+            eventually(lambda: redis.info("errorstat_LOADING"))
 
-        def finish_loading():
-            assert redis.info("errorstat_LOADING")
-            redis.ask("CONFIG", "SET", "key-load-delay", 0)
-            eventually(lambda: redis.info("loading") == "0")
-
-        ride_out(project, restart, finish_loading)
+        ride_out(project, restart, lambda: eventually(lambda: redis.info("loading") == "0"))
 
 
 def test_flushing_the_scripts_goes_unnoticed(project, redis):
