@@ -20,7 +20,7 @@ def after_death(
     ordered = {job.uid: Outcome(stop[1]) for job in running if (stop := stops.get(job.uid)) and stop[0] == job.leased}
     # Among several, a job that the order never reached may only have been held up by the guilty one.
     guilty = {job.uid for job in running if job.uid in ordered and (job.told or len(running) == 1)}
-    unexplained = not deliberate or (not guilty and any(o is not Outcome.INTERRUPTED for o in ordered.values()))
+    unexplained = not guilty and (not deliberate or any(o is not Outcome.INTERRUPTED for o in ordered.values()))
 
     def report(job: Held) -> Report:
         if job.uid in guilty:

@@ -52,7 +52,10 @@ def report_for(run: Run, error: BaseException | None) -> Report:
     """`error` is None for a task that swallowed its stop and returned."""
     if isinstance(error, NotStarted):
         return error.report
-    if run.stop or error is None:
+    if run.excused:
+        why = "it passed its time limit while something else blocked the event loop"
+        report = with_error(Report(outcome=Outcome.INTERRUPTED, suspect=True), why)
+    elif run.stop or error is None:
         report = stopped(run.stop or Outcome.INTERRUPTED)
     elif isinstance(error, Defer) and (delay := _delay_of(error)) is not None:
         return Report(outcome=Outcome.DEFERRED, delay=delay)

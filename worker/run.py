@@ -57,6 +57,10 @@ class Run:
     """Its code is running, and may be interrupted."""
     coroutine: "asyncio.Task[Any] | None" = None
     stop: Outcome | None = None
+    held_up = 0.0
+    """For how many seconds something else has blocked the loop under it."""
+    excused = False
+    """It passed its time limit through no fault of its own."""
     tripped = False
     shutting_down: Callable[[], bool] = staticmethod(lambda: False)
 

@@ -7,11 +7,10 @@ from collections.abc import Callable, Mapping
 from time import monotonic
 
 from rerail.info import Outcome
+from rerail.worker.blame import SAMPLE_EVERY, Blame, is_excused
 from rerail.worker.journal import PULSE
 from rerail.worker.run import STOPS, Run
 from rerail.worker.shift import Shift, sleep
-
-_PULSE_EVERY = 0.1
 
 
 class Stopper:
@@ -23,6 +22,7 @@ class Stopper:
         self.threads: dict[Run, int] = {}
         """The jobs that run on a thread, and haven't been told to stop."""
         self._shift, self._journal, self._loop, self._held = shift, shift.journal, loop, held
+        self._blame = Blame(loop, held)
 
     def start(self, wake: Callable[[], None]) -> None:
         """`wake` is called after every message."""
@@ -37,7 +37,9 @@ class Stopper:
     def _listen(self, wake: Callable[[], None]) -> None:
         stopping: list[Run] = []
         while True:
-            if sleep([self._shift.line.fd], _PULSE_EVERY if stopping else 3600):
+            readable = sleep([self._shift.line.fd], SAMPLE_EVERY)
+            self._blame.sample()
+            if readable:
                 for uid, leased, outcome in self._shift.stops():
                     if (run := self._held.get(uid)) and run.batch.leased == leased:
                         stopping.append(run)
@@ -54,10 +56,10 @@ class Stopper:
             self._loop.call_soon_threadsafe(lambda: self._journal.set(PULSE, monotonic()))
 
     def _stop(self, run: Run, outcome: Outcome) -> None:
-        if (coroutine := run.coroutine) is None:
+        if run.coroutine is None:
             self._stop_thread(run, outcome)
             return
-        if asyncio.current_task(self._loop) is coroutine:  # it is the one that blocks the loop
+        if self._blame.has_the_loop(run):  # it is the one that blocks it
             self._tell(run, outcome)
         self._loop.call_soon_threadsafe(self._stop_coroutine, run, outcome)
 
@@ -69,14 +71,17 @@ class Stopper:
                 ctypes.pythonapi.PyThreadState_SetAsyncExc(ctypes.c_ulong(thread), ctypes.py_object(STOPS[outcome]))
 
     def _stop_coroutine(self, run: Run, outcome: Outcome) -> None:
-        if run.exposed and run.coroutine:
+        if run.coroutine is None:  # its thread has gone on meanwhile
+            self._stop_thread(run, outcome)
+        elif run.exposed:
             self._tell(run, outcome)
             run.coroutine.cancel()
 
     def _tell(self, run: Run, outcome: Outcome) -> None:
         with self.lock:
             self.threads.pop(run, None)
-            run.stop = run.stop or outcome
+            if not run.stop:
+                run.stop, run.excused = outcome, outcome is Outcome.TIMED_OUT and is_excused(run)
             self._journal.note_told(run.uid)
 
 

@@ -106,6 +106,7 @@ def verdict(ending):
         ("running", {0: "cancelled"}, False, "cancelled"),
         ("finished running", {0: "timed_out"}, True, "succeeded, interrupted"),  # the next job had begun
         ("told running", {0: "timed_out", 1: "timed_out"}, True, "timed_out, interrupted"),
+        ("told running", {0: "timed_out"}, False, "timed_out, interrupted"),
         ("running running", {0: "timed_out"}, True, "interrupted suspect, interrupted suspect"),  # one held the GIL
         ("running running", {0: "interrupted", 1: "interrupted"}, True, "interrupted, interrupted"),
     ],
