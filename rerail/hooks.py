@@ -4,6 +4,7 @@ import inspect
 from collections.abc import Callable
 from contextlib import asynccontextmanager, contextmanager
 from dataclasses import dataclass, field
+from functools import wraps
 from typing import Any
 
 from rerail.context import CurrentJob
@@ -36,4 +37,4 @@ def as_middleware(function: Callable[..., Any]) -> Middleware:
         function = asynccontextmanager(function)
     if inspect.signature(function).parameters:
         return function
-    return lambda job: function()
+    return wraps(function, updated=())(lambda job: function())

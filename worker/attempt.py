@@ -15,7 +15,7 @@ from rerail.info import Reason
 from rerail.logs import log
 from rerail.store import endings
 from rerail.store.records import task_header
-from rerail.worker import reports
+from rerail.worker import offloading, reports
 from rerail.worker.journal import NEVER
 from rerail.worker.loops import InlineLoop
 from rerail.worker.middleware import acall_inside, call_inside
@@ -74,6 +74,8 @@ class Performer:
                     value = await function(*run.positional, **run.kwargs)
             finally:
                 run.exposed = False
+                if run.stop:
+                    await offloading.outlast(run)
         except BaseException as error:
             return self.conclude_with_error(run, error)
         return self.conclude(run, value)
@@ -150,3 +152,5 @@ async def _cancellable(coroutine: Awaitable[Any], run: Run) -> Any:
         return await coroutine
     finally:
         run.coroutine = None
+        if run.stop:
+            await offloading.outlast(run)

@@ -1,12 +1,11 @@
 """A worker process, from the fork to its exit."""
 
 import atexit
-import inspect
 import signal
 import sys
 import threading
 import traceback
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from contextlib import suppress
 from types import FrameType
 
@@ -20,10 +19,11 @@ from rerail.logs import log
 from rerail.settings import Settings
 from rerail.store.leases import Owner
 from rerail.store.store import Store
+from rerail.worker import alarms
 from rerail.worker.feed import Feed
 from rerail.worker.journal import BUSY, ORDER, Journal, Order
 from rerail.worker.line import Line
-from rerail.worker.loops import InlineLoop, ThreadLoop
+from rerail.worker.loops import InlineLoop, ThreadLoop, call_hook
 from rerail.worker.reports import MAX_TRACEBACK, shortened
 from rerail.worker.run import Run
 from rerail.worker.serial import SerialWorker
@@ -50,6 +50,7 @@ def work(settings: Settings, assignment: Assignment) -> int:
     Run.shutting_down = staticmethod(lambda: journal.words[ORDER] == Order.SHUT_DOWN)
     signal.signal(signal.SIGTERM, lambda *_: shift.leave("signal", even_if_crowded=True))
     signal.signal(signal.SIGUSR1, _log_stacks)
+    alarms.ignore_strays()
     if serial:
         serve = SerialWorker(app, shift, loop, assignment.ticket_fds).serve
     else:
@@ -69,8 +70,8 @@ def work(settings: Settings, assignment: Assignment) -> int:
 def start(app: App, loop: InlineLoop) -> None:
     for hook in app.hooks.on_worker_start:
         try:
-            _call(hook, loop)
-        except (Exception, SystemExit) as error:
+            call_hook(hook, loop)
+        except BaseException as error:
             raise SettingsError(f"An on_worker_start hook failed.\n{traceback.format_exc().rstrip()}") from error
 
 
@@ -78,8 +79,8 @@ def stop(app: App, loop: InlineLoop) -> None:
     """Runs the hooks and exit handlers, and ends what the app has started."""
     for hook in reversed(app.hooks.on_worker_stop):
         try:
-            _call(hook, loop)
-        except Exception:
+            call_hook(hook, loop)
+        except BaseException:
             log.exception("an on_worker_stop hook failed")
     atexit._run_exitfuncs()
     kill_all(psutil.Process().children(recursive=True))
@@ -89,11 +90,6 @@ def kill_all(processes: Iterable[psutil.Process]) -> None:
     for process in processes:
         with suppress(psutil.Error):
             process.kill()
-
-
-def _call(hook: Callable[[], object], loop: InlineLoop) -> None:
-    if inspect.iscoroutine(result := hook()):
-        loop.wait(result)
 
 
 def _log_stacks(_: int, frame: FrameType | None) -> None:

@@ -9,6 +9,7 @@ from time import monotonic
 from rerail.app import App
 from rerail.store.endings import handed_back
 from rerail.worker import tickets
+from rerail.worker.alarms import Alarm
 from rerail.worker.attempt import Performer
 from rerail.worker.batch_size import BatchSize
 from rerail.worker.journal import BUSY, ORDER, SLOW_AT, TURNS, Order
@@ -29,6 +30,7 @@ class SerialWorker:
         self._take_fd, self._issue_fd = ticket_fds
         self._context = copy_context()
         self._size = BatchSize()
+        self._alarm = Alarm()
         self._current: Run | None = None
         self._ending = b""
         signal.signal(STOP_SIGNAL, self._on_stop)
@@ -87,6 +89,8 @@ class SerialWorker:
             self._current = run = Run(batch, index, tasks)
             if run.known is not known:
                 known = run.known
+                if index:  # only between tasks and batches, since a system call for each job would show
+                    self._alarm.disarm()
                 shift.show(run.task if known else "unknown task")
             yield run
             append(ending := self._ending)
@@ -108,6 +112,7 @@ class SerialWorker:
 
     def _after_batch(self, count: int, seconds: float) -> None:
         shift, last, self._current = self._shift, self._current, None
+        self._alarm.disarm()
         self._size.observe(count, seconds)
         shift.count_jobs(count)
         shift.check_memory()
