@@ -6,7 +6,7 @@ from itertools import batched
 from typing import NamedTuple, TypeVar
 
 from rerail.codec import Codec
-from rerail.errors import JobNotFound, RerailError
+from rerail.errors import JobNotFound, RerailError, suggest
 from rerail.info import JobInfo, State
 from rerail.manifest import Schedule
 from rerail.names import check_name, check_queue
@@ -32,6 +32,10 @@ T = TypeVar("T")
 
 _PAGE_SECONDS = 0.08
 _STEP = 1000
+
+
+class UnknownName(RerailError):
+    """There is no such queue or circuit."""
 
 
 class Changed(NamedTuple):
@@ -175,6 +179,16 @@ class Admin:
         """Close it, by default in every queue and for every group. Returns how many were open."""
         check_name("a circuit's name", name)
         return sum(self._each(lambda store, each: changes.reset_circuit(store, each, name, group), queue))
+
+    def require_queue(self, name: str) -> None:
+        if name not in (known := self.queue_names()):
+            raise UnknownName(f"There is no queue {name!r}.{suggest(name, known)}")
+
+    def require_circuit(self, name: str, queue: str | None = None) -> None:
+        known = {circuit for each in self._each(queues.describe, queue) for circuit in each.open_circuits}
+        if name not in known:
+            where = f" in queue {queue}" if queue else ""
+            raise UnknownName(f"There is no circuit {name!r}{where}.{suggest(name, known)}")
 
     def _set_paused(self, queue: str, task: str | None, paused: bool) -> None:
         task = None if task is None else check_name("a task's name", task)

@@ -1,5 +1,6 @@
 """What operators ask for and are told, as plain values."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import datetime
 from typing import NamedTuple
@@ -59,6 +60,10 @@ class QueueInfo:
     open_circuits: dict[str, int]
     """For each circuit that a pool has declared, for how many groups it is open."""
 
+    @property
+    def unfinished(self) -> int:
+        return sum(self.counts[state] for state in (State.WAITING, State.RUNNING, State.SCHEDULED, State.RETRYING))
+
 
 @dataclass(frozen=True)
 class CircuitInfo:
@@ -106,6 +111,10 @@ class PoolInfo:
     started_at: datetime
     workers: list[WorkerInfo]
     leader: bool
+
+
+def served_queues(pools: Iterable[PoolInfo]) -> set[str]:
+    return {queue for pool in pools if pool.state not in ("paused", "stopping") for queue in pool.queues}
 
 
 @dataclass(frozen=True)

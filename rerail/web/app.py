@@ -4,10 +4,9 @@ from pathlib import Path
 
 from starlette.applications import Starlette
 from starlette.exceptions import HTTPException
-from starlette.middleware import Middleware
 from starlette.routing import Route
 from starlette.staticfiles import StaticFiles
-from starlette.types import ASGIApp, Message, Receive, Scope, Send
+from starlette.types import Message, Receive, Scope, Send
 
 from rerail.errors import RerailError, SettingsError
 from rerail.requests import app_without_code
@@ -42,14 +41,13 @@ def create_app(settings: Settings | None = None, *, read_only: bool = False) -> 
     codeless = app_without_code(settings)
     codeless.store = Store.connect(settings, patience=_PATIENCE)
     files = StaticFiles(directory=_HERE)
-    app = Starlette(
+    app = _WithSafetyHeaders(
         routes=[
             *(Route(api.PREFIX + path, each, methods=[method]) for method, path, each in api.ROUTES),
             *(Route(path, each, methods=[method]) for method, path, each in (*pages.ROUTES, *forms.ROUTES)),
             # A route for each file, so that no name from a request reaches the file system.
             *(Route(f"/static/{file.name}", files, methods=["GET"]) for file in (_HERE / "static").iterdir()),
         ],
-        middleware=[Middleware(_SafetyHeaders)],
         exception_handlers={HTTPException: explain, RerailError: explain, Exception: explain},
     )
     # That redirect is built from the Host header. Every address that the app gives out is relative instead.
@@ -58,9 +56,8 @@ def create_app(settings: Settings | None = None, *, read_only: bool = False) -> 
     return app
 
 
-class _SafetyHeaders:
-    def __init__(self, app: ASGIApp) -> None:
-        self._app = app
+class _WithSafetyHeaders(Starlette):
+    """Not middleware, which the answer to an unexpected error bypasses."""
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         async def send_with_headers(message: Message) -> None:
@@ -70,4 +67,4 @@ class _SafetyHeaders:
                 message["headers"] = [*message["headers"], *_HEADERS, caching]
             await send(message)
 
-        await self._app(scope, receive, send_with_headers)
+        await super().__call__(scope, receive, send_with_headers)

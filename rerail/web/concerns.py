@@ -6,7 +6,7 @@ from typing import Literal
 
 from rerail.durations import format_duration
 from rerail.info import State
-from rerail.overview import FailureGroup, PoolInfo, QueueInfo
+from rerail.overview import FailureGroup, PoolInfo, QueueInfo, served_queues
 from rerail.views import counted
 
 _LONG_WAIT = 300
@@ -28,14 +28,6 @@ class Concern:
     query: dict[str, str] = field(default_factory=dict)
 
 
-def served_queues(pools: Sequence[PoolInfo]) -> set[str]:
-    return {queue for pool in pools if pool.state not in ("paused", "stopping") for queue in pool.queues}
-
-
-def has_work(queue: QueueInfo) -> bool:
-    return any(queue.counts[state] for state in (State.WAITING, State.SCHEDULED, State.RETRYING, State.RUNNING))
-
-
 def concerns(queues: Sequence[QueueInfo], pools: Sequence[PoolInfo], failures: Sequence[FailureGroup]) -> list[Concern]:
     served = served_queues(pools)
     found = [] if pools else [Concern("bad", "No pool is running.", "Jobs wait until one starts.", "Pools", "pools")]
@@ -47,7 +39,7 @@ def concerns(queues: Sequence[QueueInfo], pools: Sequence[PoolInfo], failures: S
 def _of_queue(queue: QueueInfo, served: bool) -> Iterator[Concern]:
     name, waiting = queue.name, f"{counted(queue.counts[State.WAITING], 'job')} waiting."
     its_jobs = "Jobs", "jobs", {"queue": name, "state": "waiting"}
-    if not served and has_work(queue):
+    if not served and queue.unfinished:
         yield Concern("bad", f"No pool serves queue {name}.", waiting, *its_jobs)
     for circuit, groups in queue.open_circuits.items():
         if groups:

@@ -4,11 +4,11 @@ from starlette.responses import RedirectResponse, Response
 
 from rerail import parsers
 from rerail.info import State
-from rerail.overview import Filter, Page
+from rerail.overview import Filter, Page, served_queues
 from rerail.requests import BadRequest, field, job_filter
 from rerail.store.listing import narrowed
 from rerail.web.charts import PERIODS, charts
-from rerail.web.concerns import concerns, served_queues
+from rerail.web.concerns import concerns
 from rerail.web.previews import previewing
 from rerail.web.rendering import CALL_CHARACTERS, VALUE_CHARACTERS, render
 from rerail.web.selection import filter_fields, page_of, state_counts

@@ -5,14 +5,16 @@ from http import HTTPStatus
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import Response
+from starlette.routing import Match
 
+from rerail.admin import UnknownName
 from rerail.errors import JobConflict, JobNotFound, PayloadTooLarge, RerailError
 from rerail.requests import BadRequest
 from rerail.web.rendering import as_json, render
 from rerail.web.visit import Visit
 
 # Rerail's other errors all say that Redis is away, full, refusing us, or holding a later release's data.
-_STATUSES = {BadRequest: 422, JobNotFound: 404, JobConflict: 409, RerailError: 503}
+_STATUSES = {BadRequest: 422, JobNotFound: 404, UnknownName: 404, JobConflict: 409, RerailError: 503}
 _TITLES = {403: "Not allowed", 409: "The job has moved on", 422: "That doesn't fit", 503: "Redis can't be used"}
 _UNROUTED = {
     HTTPStatus.NOT_FOUND.phrase: "There is nothing at this address.",
@@ -32,6 +34,9 @@ async def explain(request: Request, error: Exception) -> Response:
         response.headers["Retry-After"] = "1"
     if isinstance(error, HTTPException):
         response.headers.update(error.headers or {})
+    if status == 405:  # Starlette names only the first route's methods
+        routes = (route for route in request.app.routes if route.matches(request.scope)[0] is not Match.NONE)
+        response.headers["Allow"] = ", ".join(sorted({method for route in routes for method in route.methods}))
     return response
 
 

@@ -12,7 +12,6 @@ from rerail.durations import format_duration
 from rerail.info import JobInfo, Reason, State
 from rerail.requests import CHANGEABLE
 from rerail.views import counted, relative
-from rerail.web.concerns import has_work
 from rerail.web.visit import Visit
 
 VALUE_CHARACTERS = 20_000
@@ -84,7 +83,7 @@ _templates = Environment(
     loader=PackageLoader("rerail.web"), autoescape=True, trim_blocks=True, lstrip_blocks=True, auto_reload=False
 )
 _templates.globals.update(states=list(State), reasons=_REASONS, allowed=CHANGEABLE)
-_templates.tests.update(has_work=has_work, past=lambda moment: moment <= datetime.now(UTC))
+_templates.tests.update(past=lambda moment: moment <= datetime.now(UTC))
 _templates.filters.update(
     number="{:,}".format,
     counted=counted,

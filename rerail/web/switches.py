@@ -2,10 +2,7 @@
 
 from functools import partial
 
-from starlette.exceptions import HTTPException
-
 from rerail.admin import Admin
-from rerail.errors import suggest
 from rerail.names import check_name, check_queue
 from rerail.requests import field
 
@@ -17,10 +14,9 @@ def set_paused(admin: Admin, queue: str, task: str | None, paused: bool) -> None
         field("task", partial(check_name, "task"), task)
     if paused:
         admin.pause(queue, task)
-    elif queue in (known := admin.queue_names()):
-        admin.resume(queue, task)
     else:
-        raise HTTPException(404, f"There is no queue {queue!r}.{suggest(queue, known)}")
+        admin.require_queue(queue)
+        admin.resume(queue, task)
 
 
 def reset_circuit(admin: Admin, name: str, queue: str | None, group: str | None) -> int:
@@ -29,4 +25,5 @@ def reset_circuit(admin: Admin, name: str, queue: str | None, group: str | None)
         field("queue", check_queue, queue)
     if group not in (None, ""):
         field("group", partial(check_name, "group"), group)
+    admin.require_circuit(name, queue)
     return admin.reset_circuit(name, queue, group)

@@ -135,6 +135,13 @@ def test_every_answer_has_the_strict_policy_and_no_cors(person, path):
     assert headers["cache-control"] == ("no-cache" if "static" in path else "no-store")
 
 
+def test_unexpected_error_has_the_policy_and_tells_nothing(site, monkeypatch):
+    monkeypatch.setattr(site.state.site.admin, "pools", lambda: {}["a secret"])
+    response = TestClient(site, headers=BEARER, raise_server_exceptions=False).get("/pools")
+    assert (response.status_code, "a secret" in response.text) == (500, False)
+    assert response.headers["content-security-policy"].startswith("default-src 'none'")
+
+
 @pytest.mark.parametrize("path", ["/static/%2e%2e/app.py", "/static/%00", "/static/" + "a" * 300, "/app.py"], ids=len)
 def test_only_the_static_files_are_served(site, path):
     assert TestClient(site).get(path).status_code == 404

@@ -194,6 +194,7 @@ def test_unknown_address_and_method_are_answered_in_json(api):
     assert [(each.status_code, set(each.json())) for each in answers] == [
         (status, {"error", "field"}) for status in (404, 404, 405)
     ]
+    assert answers[2].headers["allow"] == "GET, HEAD, POST"
 
 
 def test_retry_by_filter_means_the_dead_jobs_that_match(api, rig):
@@ -243,6 +244,8 @@ def test_open_circuit_is_listed_and_reset(api, rig):
     rig.task(circuit=Circuit("smtp/eu", failures=1, cooldown=600)).enqueue()
     rig.worker().work(FAILED | {"trips": True})
     assert [each["name"] for each in api.get("/circuits").json()["circuits"]] == ["smtp/eu"]
+    misspelt = api.post("/circuits/smtp-eu/reset")
+    assert (misspelt.status_code, "Did you mean 'smtp/eu'" in misspelt.json()["error"]) == (404, True)
     assert api.post("/circuits/smtp%2Feu/reset").json() == {"closed": 1}
     assert api.get("/circuits").json() == {"circuits": []}
 
