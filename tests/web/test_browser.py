@@ -113,6 +113,17 @@ def test_updates_keep_the_focus_on_its_row_and_tracebacks_as_they_were_left(page
     expect(page.locator("details pre")).to_be_hidden()
 
 
+def test_update_never_turns_the_focused_button_into_another(page, rig):
+    rig.task()
+    for task in ("first", "second"):
+        rig.admin.pause("default", task)
+    page.reload()
+    page.get_by_label("Resume first").focus()
+    rig.admin.resume("default", "first")
+    expect(page.get_by_label("Resume first")).to_have_count(0)
+    assert page.evaluate("document.activeElement.tagName") == "BODY"
+
+
 def test_page_says_when_it_is_out_of_date_and_recovers(page, redis, web):
     redis.kill()
     expect(page.get_by_role("alert")).to_contain_text("This page is out of date. Redis at")

@@ -7,7 +7,8 @@ const stale = document.querySelector("#stale");
 // Edits the page in place, so that focus, scroll positions and open tracebacks survive an update.
 function update(old, fresh) {
   if (old.isEqualNode(fresh)) return;
-  if (old.nodeName !== fresh.nodeName || old.id !== fresh.id) return old.replaceWith(fresh);
+  // A form is replaced whole, or a button that has the focus could come to do something else.
+  if (old.nodeName === "FORM" || old.nodeName !== fresh.nodeName || old.id !== fresh.id) return old.replaceWith(fresh);
   if (old.nodeType !== Node.ELEMENT_NODE) return void (old.nodeValue = fresh.nodeValue);
   for (const name of new Set([...old.getAttributeNames(), ...fresh.getAttributeNames()])) {
     const value = fresh.getAttribute(name);
