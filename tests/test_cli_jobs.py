@@ -5,6 +5,7 @@ import re
 from datetime import UTC, datetime
 
 import pytest
+from rich.cells import cell_len
 
 from rerail import State
 from tests.support.terminal import data, on_terminal, output, refusal
@@ -142,3 +143,21 @@ def test_a_narrow_terminal_keeps_ids_whole_and_shows_progress(project, shop):
     header, row = on_terminal(project, "jobs", "list").splitlines()
     assert (header.split()[0], row.split()[0], row[-1], len(row)) == ("id", job.id, "…", 80)
     assert re.search(r"Deleting .* 1/1", on_terminal(project, "jobs", "delete", "--state", "waiting", "--yes"))
+
+
+def test_every_line_fits_a_narrow_terminal_with_its_id_whole(project, shop):
+    job = shop.sync.enqueue("倉庫" * 40)
+    output(project, "run", "jobs:app", "--burst")
+    for args in (["list"], ["show", job.id], ["errors"]):
+        drawn = on_terminal(project, "jobs", *args, columns=60).partition("Try ten")[0]
+        assert job.id in drawn
+        assert max(map(cell_len, drawn.splitlines())) <= 60
+
+
+def test_a_change_on_a_terminal_says_which_jobs_it_takes(project, dead):
+    assert "60 in queue email\n20 in queue default" in on_terminal(
+        project, "jobs", "retry", "--state=dead", "--dry-run"
+    )
+    drawn = on_terminal(project, "jobs", "retry", "--task=jobs.send", "--limit=10", "--yes")
+    retried = {job["id"] for job in data(project, "jobs", "list", "--state=waiting")}
+    assert (set(re.findall(r"email\.\w{24}", drawn)), len(retried)) == (retried, 10)

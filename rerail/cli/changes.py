@@ -1,10 +1,11 @@
 """`rerail jobs retry`, `cancel` and `delete`: find the jobs, say how many, ask, and change just those."""
 
 import sys
+from collections import Counter
 from collections.abc import Callable
-from contextlib import redirect_stdout
+from contextlib import redirect_stdout, suppress
 from dataclasses import replace
-from itertools import islice
+from itertools import chain, islice
 
 import click
 
@@ -12,17 +13,20 @@ from rerail import parsers
 from rerail.admin import Admin, Changed
 from rerail.cli.connect import connect
 from rerail.cli.options import Parsed, echo_json
-from rerail.cli.output import progress
+from rerail.cli.output import console, progress, show
 from rerail.cli.selection import Selection, nothing_matches, selects_jobs
+from rerail.cli.timeline import draw_list
 from rerail.durations import format_duration
-from rerail.errors import RerailError
+from rerail.errors import JobNotFound, RerailError
 from rerail.info import State
 from rerail.requests import CHANGEABLE
 from rerail.store.changes import Action
 from rerail.store.listing import narrowed
+from rerail.store.records import split_id
 from rerail.views import counted
 
 _REFUSALS_SHOWN = 10
+_PREVIEWED = 20
 _WORDS = {"retry": ("Retrying", "Retried"), "cancel": ("Cancelling", "Cancelled"), "delete": ("Deleting", "Deleted")}
 
 Found = dict[State | None, list[str]]
@@ -61,6 +65,8 @@ def _carry_out(action: Action, selection: Selection, spread: float, *, yes: bool
     found = _find(admin, action, selection)
     total = sum(map(len, found.values()))
     pace = f", spread over {format_duration(spread)}" if spread else ""
+    if total and console().is_terminal and not (as_json or selection.ids):
+        _preview(admin, list(chain(*found.values())))
     if dry_run:
         for id in selection.ids:
             admin.job(id)  # a mistyped id should show now
@@ -97,6 +103,18 @@ def _find(admin: Admin, action: Action, selection: Selection) -> Found:
                 seen.add(id)
                 advance(1)
     return found
+
+
+def _preview(admin: Admin, ids: list[str]) -> None:
+    """A few jobs are listed, so that a trial can be followed up by id. Of many, the queues are named."""
+    if len(ids) > _PREVIEWED:
+        queues = Counter(split_id(id)[0] for id in ids)
+        return show(*(f"{count:>{len(f'{len(ids):,}')},} in queue {queue}" for queue, count in queues.most_common()))
+    jobs = []
+    for id in ids:
+        with suppress(JobNotFound):  # the change will report it
+            jobs.append(admin.job(id))
+    show(*[draw_list(jobs)] if jobs else [])
 
 
 def _describe(found: Found) -> str:

@@ -1,6 +1,7 @@
 """`rerail jobs`: finding jobs and reading about them."""
 
 import json
+import shlex
 from collections.abc import Iterable, Iterator
 from itertools import islice
 
@@ -11,9 +12,9 @@ from rerail.cli import changes
 from rerail.cli.connect import connect
 from rerail.cli.gates import QUEUE
 from rerail.cli.options import OPERATOR, Commands, echo_json, json_option, setting_options
-from rerail.cli.output import Cell, Part, coloured, indented, show, table, text
-from rerail.cli.selection import Selection, nothing_matches, selects_jobs
-from rerail.cli.timeline import draw_job, written_call
+from rerail.cli.output import Part, coloured, console, indented, printable, show, text
+from rerail.cli.selection import LIMIT, Selection, nothing_matches, selects_jobs
+from rerail.cli.timeline import LONGEST_LINE, draw_job, draw_list
 from rerail.errors import JobNotFound
 from rerail.info import JobInfo, State
 from rerail.overview import FailureGroup, Filter
@@ -21,7 +22,6 @@ from rerail.store.reads import Depth
 from rerail.views import counted, plain, relative
 
 _LISTED = 50
-_LINE = 300
 
 
 @click.group(cls=Commands, commands=[changes.retry, changes.cancel, changes.delete])
@@ -53,21 +53,9 @@ def list_jobs(selection: Selection, as_json: bool) -> None:
     found = list(_find(admin, selection, limit + 1, "brief"))
     if not found:
         return click.echo(nothing_matches(admin, selection.filter))
-    show(_draw_list(found[:limit]))
+    show(draw_list(found[:limit]))
     if len(found) > limit:
         click.echo(f"These are the first {limit:,}. Raise --limit for more.", err=True)
-
-
-def _draw_list(found: list[JobInfo]) -> Part:
-    def row(job: JobInfo) -> list[Cell]:
-        latest = job.attempts[-1] if job.attempts else None
-        due = relative(job.next_run_at) if job.next_run_at else None
-        error = ((latest.error if latest else None) or job.reason or "")[:_LINE]
-        tries = latest.number if latest else 0
-        return [job.id, coloured(job.state), tries, relative(job.changed_at), due, written_call(job)[:_LINE], error]
-
-    headers = ("id", "state", "attempts", "changed", "due", "call", "error")
-    return table(headers, map(row, found), cut=("call", "error"), spare=("error", "attempts", "changed"))
 
 
 @jobs.command("show")
@@ -90,11 +78,11 @@ def show_jobs(selection: Selection, tracebacks: bool, as_json: bool) -> None:
 @click.option("--queue", type=QUEUE, help="Only in this queue.")
 @click.option("--task", metavar="NAME", help="Only of this task.")
 @click.option("--state", type=click.Choice(["dead", "retrying", "scheduled"]), help="Only in this state.")
-@click.option("--limit", type=click.IntRange(min=1), metavar="N", help="At most this many groups.")
+@click.option("--limit", type=LIMIT, help="At most this many groups.")
 @json_option
 @setting_options(OPERATOR)
 def errors(queue: str | None, task: str | None, state: str | None, limit: int | None, as_json: bool) -> None:
-    """Group dead and retrying jobs by task and error, the largest group first."""
+    """Group dead and retrying jobs by task and error."""
     admin = connect()
     groups = [each for each in admin.failures(queue) if task in (None, each.task) and state in (None, each.state)]
     if as_json:
@@ -104,13 +92,23 @@ def errors(queue: str | None, task: str | None, state: str | None, limit: int | 
     shown = groups[: limit or _LISTED]
     show(*(part for group in shown for part in _draw_group(group)))
     rest = f" Raise --limit to see the other {len(groups) - len(shown):,}." if len(shown) < len(groups) else ""
-    click.echo(f"{counted(sum(group.count for group in groups), 'job')} in {counted(len(groups), 'group')}.{rest}")
+    show(f"{counted(sum(group.count for group in groups), 'job')} in {counted(len(groups), 'group')}.{rest}")
+    if console().is_terminal:
+        click.secho("\n".join(_next_steps(shown[0])), dim=True)  # not wrapped, so that they can be copied
+
+
+def _next_steps(largest: FailureGroup) -> Iterator[str]:
+    yield f"See one:  rerail jobs show {largest.example_id}"
+    if largest.state is State.DEAD:
+        yield f"Try ten:  rerail jobs retry --task {printable(shlex.quote(largest.task))} --limit 10"
 
 
 def _draw_group(group: FailureGroup) -> Iterator[Part]:
     state = "not understood by their workers" if group.state is State.SCHEDULED else group.state
     count = coloured(group.state, f"{group.count:,} {state}{f' ({group.reason})' if group.reason else ''}")
     yield text("").append(count).append("  ").append(text(group.task, "bold")).append(f"  in queue {group.queue}")
-    yield from indented("  ", group.example_error[:_LINE] or group.kind)
-    yield text(f"  first {relative(group.first_at)}, latest {relative(group.last_at)}: {group.example_id}", "dim")
+    yield from indented("  ", group.example_error[:LONGEST_LINE] or group.kind)
+    yield from indented(
+        "  ", f"first {relative(group.first_at)}, latest {relative(group.last_at)}: {group.example_id}", "dim"
+    )
     yield ""

@@ -1,7 +1,6 @@
 """Tables for people. Nothing here reads markup, so a job's text can't pose as anything else."""
 
 import sys
-import textwrap
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import UTC, datetime
@@ -25,7 +24,8 @@ _COLOURS = {
 }
 _STYLES = {word: colour for colour, words in _COLOURS.items() for word in words}
 _UNLIMITED = 10_000
-_NARROWEST = 24
+_READABLE, _NARROWEST = 24, 8
+_DEEPEST_HANG = 8
 _GAP = "  "
 
 
@@ -43,10 +43,15 @@ def joined(parts: Iterable[Part]) -> Text:
 
 
 def show(*parts: Part) -> None:
+    """A line that is too long for the terminal breaks between words, so that ids stay whole for copying."""
     for part in parts:
         # A line at a time: the time that rich takes grows with the square of a text's length.
         for line in joined([part]).split(allow_blank=True):
-            console().print(line, soft_wrap=True)
+            console().print(line, soft_wrap=not console().is_terminal or fits(line), overflow="fold")
+
+
+def fits(line: Text) -> bool:
+    return line.cell_len <= console().width
 
 
 def printable(value: object) -> str:
@@ -97,7 +102,7 @@ def table(
 
 
 def _fit(natural: dict[str, int], room: int, cut: Sequence[str], spare: Sequence[str]) -> dict[str, int]:
-    widths = {header: min(width, _NARROWEST) if header in cut else width for header, width in natural.items()}
+    widths = {header: min(width, _READABLE) if header in cut else width for header, width in natural.items()}
 
     def left() -> int:
         return room - sum(widths.values()) - len(_GAP) * (len(widths) - 1)
@@ -107,7 +112,7 @@ def _fit(natural: dict[str, int], room: int, cut: Sequence[str], spare: Sequence
             widths.pop(header, None)
     loose = sorted(widths.keys() & cut, key=natural.__getitem__)
     for done, header in enumerate(loose):
-        widths[header] = min(natural[header], widths[header] + max(0, left()) // (len(loose) - done))
+        widths[header] = min(natural[header], max(_NARROWEST, widths[header] + left() // (len(loose) - done)))
     return widths
 
 
@@ -117,8 +122,12 @@ def _cell(cell: Cell) -> Text:
 
 def indented(lead: str, value: object, style: str = "", follow: str | None = None) -> Iterator[Text]:
     """Wrapped to the terminal's width. Lines after the first start with `follow`, or else with `lead` again."""
-    for line in textwrap.wrap(printable(value), max(_NARROWEST, console().width - len(lead)), break_on_hyphens=False):
-        yield Text.assemble((lead, "dim"), (line, style))
+    if not (shown := printable(value)).strip():
+        return
+    hang = min(len(shown) - len(shown.lstrip()), _DEEPEST_HANG)
+    for line in Text(shown[hang:], style).wrap(console(), max(_READABLE, console().width - len(lead) - hang)):
+        line.rstrip()
+        yield Text.assemble((lead, "dim"), " " * hang, line)
         lead = follow or lead
 
 

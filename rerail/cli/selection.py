@@ -7,13 +7,15 @@ from typing import Any
 
 import click
 
+from rerail import parsers
 from rerail.admin import Admin
-from rerail.cli.options import OPERATOR, json_option, setting_options
+from rerail.cli.options import OPERATOR, Parsed, json_option, setting_options
 from rerail.errors import suggest
 from rerail.info import Reason, State
 from rerail.overview import Filter
 from rerail.requests import BadRequest, job_filter
 
+LIMIT = Parsed("N", parsers.whole(1, 10**12))
 _FILTERS = {
     "state": ("STATE", f"One of {', '.join(State)}."),
     "queue": ("NAME", "Jobs of this queue."),
@@ -54,7 +56,7 @@ def selects_jobs(command: Callable[..., None]) -> Callable[..., None]:
         command(Selection(tuple(dict.fromkeys(ids)), filter, limit), **others)
 
     flags = [click.option(f"--{name}", metavar=metavar, help=text) for name, (metavar, text) in _FILTERS.items()]
-    flags.append(click.option("--limit", type=click.IntRange(1, 10**12), metavar="N", help="At most this many jobs."))
+    flags.append(click.option("--limit", type=LIMIT, help="At most this many jobs."))
     decorated: Callable[..., None] = with_selection
     for decorate in reversed([click.argument("ids", nargs=-1), *flags, json_option, setting_options(OPERATOR)]):
         decorated = decorate(decorated)

@@ -128,7 +128,8 @@ def draw_queues(queues: list[QueueInfo]) -> Part:
         oldest = None if queue.oldest_waiting is None else format_duration(round(queue.oldest_waiting))
         return [queue.name, *(number(queue.counts[state], state) for state in _COLUMNS), oldest]
 
-    return table(("queue", *_COLUMNS, "oldest"), map(row, queues), spare=(State.CANCELLED, State.SUCCEEDED))
+    unused = [state for state in reversed(_UNFINISHED) if not any(queue.counts[state] for queue in queues)]
+    return table(("queue", *_COLUMNS, "oldest"), map(row, queues), spare=(State.CANCELLED, State.SUCCEEDED, *unused))
 
 
 def _holds(queue: QueueInfo) -> Iterator[str]:
@@ -147,9 +148,8 @@ def _draw_pools(pools: list[PoolInfo]) -> Part:
         state = coloured(pool.state).append(", leader" if pool.leader else "")
         return [pool.host, str(pool.pid), pool.app, state, workers, relative(pool.started_at), ", ".join(pool.queues)]
 
-    return table(
-        ("host", "pid", "app", "state", "workers", "started", "queues"), map(row, pools), spare=("started", "app")
-    )
+    headers = ("host", "pid", "app", "state", "workers", "started", "queues")
+    return table(headers, map(row, pools), cut=("queues",), spare=("started", "app"))
 
 
 def _draw_circuits(circuits: list[CircuitInfo]) -> Part:

@@ -1,4 +1,4 @@
-"""One job in full: what it is, and what happened to it when."""
+"""Jobs as people see them: in a list, or one in full with what happened to it when."""
 
 import json
 from collections.abc import Iterator
@@ -6,12 +6,13 @@ from datetime import datetime
 
 from rich.text import Text
 
-from rerail.cli.output import Part, absolute, coloured, indented, text
+from rerail.cli.output import Cell, Part, absolute, coloured, fits, indented, table, text
 from rerail.codec import to_json
 from rerail.durations import format_duration
 from rerail.info import Attempt, JobInfo, State
 from rerail.views import relative
 
+LONGEST_LINE = 300
 _LONGEST_VALUE = 2000
 
 
@@ -20,15 +21,35 @@ def _written(value: object) -> str:
     return shown if len(shown) <= _LONGEST_VALUE else f"{shown[:_LONGEST_VALUE]}... (--json has it all)"
 
 
-def written_call(job: JobInfo) -> str:
+def _written_call(job: JobInfo) -> str:
     arguments = [*map(_written, job.args), *(f"{name}={_written(value)}" for name, value in job.kwargs.items())]
     return f"{job.task}({', '.join(arguments) or ('...' if job.problem else '')})"
+
+
+def draw_list(found: list[JobInfo]) -> Part:
+    def row(job: JobInfo) -> list[Cell]:
+        latest = job.attempts[-1] if job.attempts else None
+        due = relative(job.next_run_at) if job.next_run_at else None
+        error = ((latest.error if latest else None) or job.reason or "")[:LONGEST_LINE]
+        tries = latest.number if latest else 0
+        return [
+            job.id,
+            coloured(job.state),
+            tries,
+            relative(job.changed_at),
+            due,
+            _written_call(job)[:LONGEST_LINE],
+            error,
+        ]
+
+    headers = ("id", "state", "attempts", "changed", "due", "call", "error")
+    return table(headers, map(row, found), cut=("call", "error"), spare=("error", "attempts", "changed"))
 
 
 def draw_job(job: JobInfo, every_traceback: bool = False, *, tracebacks: bool = True) -> Iterator[Part]:
     yield text("").append(text(job.id, "bold")).append("  ").append(_state(job))
     facts: dict[str, str | None] = {
-        "call": written_call(job),
+        "call": _written_call(job),
         "queue": job.queue,
         "priority": str(job.priority or ""),
         "group": job.group,
@@ -65,7 +86,9 @@ def _state(job: JobInfo) -> Text:
 def _draw_attempt(attempt: Attempt, with_traceback: bool) -> Iterator[Text]:
     took = format_duration((attempt.finished_at - attempt.started_at).total_seconds())
     line = text(f"attempt {attempt.number} ").append(coloured(attempt.outcome)).append(f" after {took}")
-    yield _event(attempt.started_at, "●", line.append(text(f" on {attempt.worker}", "dim")))
+    event, where = _event(attempt.started_at, "●", line), f"on {attempt.worker}"
+    whole = event + text(f" {where}", "dim")
+    yield from [whole] if fits(whole) else [event, *_aside(where, "dim")]
     if with_traceback and attempt.traceback:
         for each in attempt.traceback.split("\n"):
             yield from _aside(each, "dim" if each.startswith(" ") else "")
