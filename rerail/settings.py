@@ -183,13 +183,17 @@ def _parse(name: str, given: sources.Given) -> Any:
 
 def _read_password(values: dict[str, Any], origins: dict[str, str]) -> None:
     origin = origins["redis_password_file"]
-    # Editors and systemd's credentials end the file with a line break, which is no part of the password.
-    password = sources.read(values["redis_password_file"], f"redis_password_file (from {origin})").rstrip("\r\n")
-    if not password:
+    path, what = values["redis_password_file"], f"redis_password_file (from {origin})"
+    # Editors and systemd's credentials add line breaks, which are no part of the password. Spaces may be.
+    lines = [line for line in sources.read(path, what).split("\n") if line.strip()]
+    if not lines:
         return
+    password, *more = lines
+    if more or "\0" in password:
+        raise SettingsError(f"{what}: {path} must hold only the password, as one line of UTF-8 text")
     if values.setdefault("redis_password", password) != password:
         raise SettingsError(
             f"redis_password (from {origins['redis_password']}) and redis_password_file (from {origin}) give "
             "different passwords. Remove one of them."
         )
-    origins.setdefault("redis_password", values["redis_password_file"])
+    origins.setdefault("redis_password", path)

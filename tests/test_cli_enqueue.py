@@ -75,3 +75,10 @@ def test_a_full_redis_says_how_much_of_the_file_was_sent(project, redis):
     message = refusal(project, 1, "enqueue", "jobs.add", "--file=-", input="[1]\n[2]\n")
     assert "first 0 of 2 jobs" in message
     assert "maxmemory" in message
+
+
+@pytest.mark.parametrize(("encoding", "line"), [("utf-16", 1), ("cp1252", 2)])
+def test_a_file_in_another_encoding_sends_nothing_and_says_so(project, shop, encoding, line):
+    (project.folder / "jobs.jsonl").write_text('["Ada"]\r["Zoë"]\r', encoding=encoding)
+    assert f"line {line} isn't UTF-8" in refusal(project, 1, "enqueue", "jobs.add", "--file=jobs.jsonl")
+    assert list(shop.app.jobs()) == []

@@ -148,6 +148,14 @@ def test_a_password_file_is_read_without_its_line_break():
     assert "--redis-password-file" in refusal({"redis_password_file": "missing"})
 
 
+def test_a_password_file_may_have_blank_lines_but_nothing_else():
+    Path("password").write_text("\nsecret\n \n\n", encoding="utf-8-sig", newline="\r\n")
+    assert load_settings({"redis_password_file": "password"}).redis_password == "secret"
+    for content in (b"# production\nsecret\n", "secret".encode("utf-16-le")):
+        Path("password").write_bytes(content)
+        assert "only the password" in refusal({"redis_password_file": "password"})
+
+
 def test_an_empty_password_file_sets_no_password():
     Path("password").write_text("\n")
     assert load_settings({"redis_password_file": "password"}).redis_password is None

@@ -82,6 +82,8 @@ def _shown(settings: Settings, name: str) -> str | None:
 
 
 def _doubts(app: App) -> Iterator[str]:
+    if (password := app.settings.redis_password) and password != password.strip():
+        yield f"The password from {app.settings.source('redis_password')} starts or ends with a space, which counts."
     declared = app.manifest().queues
     for queue in app.settings.queues:
         if queue not in declared:

@@ -1,6 +1,5 @@
 """`rerail enqueue`: one job from flags, or many from a file."""
 
-from collections.abc import Iterable
 from itertools import batched
 from typing import Any, BinaryIO
 
@@ -75,15 +74,19 @@ def _send_one(prepared: Prepared[Any], as_json: bool) -> None:
     echo_json({"id": id, "new": id == prepared.id}) if as_json else click.echo(id)
 
 
-def _read(lines: Iterable[bytes], flags: dict[str, Any], requests: JobRequests) -> list[Prepared[Any]]:
+def _read(file: BinaryIO, flags: dict[str, Any], requests: JobRequests) -> list[Prepared[Any]]:
     jobs, bad = [], []
     with progress("Checking") as advance:
-        for number, line in enumerate(lines, 1):
+        for number, raw in enumerate(file.read().splitlines(), 1):
             try:
-                if line.strip() == b"[":
-                    raise RerailError(_ONE_ARRAY)
-                if line.strip():
-                    jobs.append(requests.prepare(_with_flags(load_json(line.rstrip()), flags)))
+                line = raw.decode("utf-8-sig").rstrip()
+            except UnicodeDecodeError:
+                raise RerailError(f"Nothing was enqueued: line {number} isn't UTF-8. Save the file as UTF-8.") from None
+            if line.lstrip() == "[":
+                raise RerailError(_ONE_ARRAY)
+            try:
+                if line:
+                    jobs.append(requests.prepare(_with_flags(load_json(line), flags)))
             except BadRequest as error:
                 bad.append(f"line {number}: {error}")
             advance(1)
