@@ -13,6 +13,7 @@ MAX_LINE = 32_000
 
 _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 _BARE = re.compile(r'[^\s"=]+')
+_PASSWORD = re.compile(r'(//[^\s/:"\\]*:)[^\s/"\\]+@')
 _BLOCKS = ("traceback", "exception", "stack")
 _COLOURS = {"debug": 2, "info": 32, "warning": 33, "error": 31, "critical": 31}
 
@@ -54,6 +55,16 @@ def as_console(record: Record, *, colour: bool) -> str:
         return "\n    ".join([" ".join(words), *below])
 
     return _fitted(record, draw)
+
+
+def without_passwords(text: str) -> str:
+    """Hides those in URLs, as in the line `App(redis_url=...)` of a traceback. JSON stays JSON."""
+    return _PASSWORD.sub(r"\1***@", text)
+
+
+def fit_to_show(message: str) -> str:
+    """For an error that may quote the user's code or command line."""
+    return "\n".join(map(_harmless, without_passwords(message).split("\n")))
 
 
 def _harmless(text: str) -> str:

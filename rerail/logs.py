@@ -11,7 +11,7 @@ from typing import Any, NoReturn
 
 from rerail.context import running
 from rerail.lean_structlog import structlog
-from rerail.log_format import Record, as_console, as_json
+from rerail.log_format import Record, as_console, as_json, without_passwords
 from rerail.log_writer import STDERR, ImpatientWriter, PatientWriter, Turns
 from rerail.settings import Settings
 
@@ -45,7 +45,7 @@ class _Output:
         record["level"] = level
         if error := record.pop("exc_info", None):
             record["exception"] = _traceback(error)
-        return f"{self.render(record)}\n".encode()
+        return f"{without_passwords(self.render(record))}\n".encode()
 
     def _describe_loss(self, count: int) -> bytes:
         return self._line("warning", {"event": "log records were dropped while the reader stalled", "count": count})

@@ -88,6 +88,18 @@ def test_a_refused_password_exits_1_and_is_not_shown(project, redis):
     assert "hunter2" not in message
 
 
+def test_an_error_that_quotes_the_user_hides_passwords_and_cannot_steer_the_terminal(project):
+    assert "redis://:***@db" in refusal(project, 2, "status", "redis://:hunter2@db")
+    jobs = project.write("@app.task\ndef connect():\n    raise OSError('postgres://me:hunter2@db')")
+    pool = project.start()
+    jobs.connect.enqueue()
+    assert pool.wait_log("attempt failed, will retry")[0]["error"] == "OSError: postgres://me:***@db"
+    (project.folder / "jobs.py").write_text("raise ValueError('redis://me:hunter2@db' + chr(27))")
+    message = refusal(project, 1, "reload", "--pid", str(pool.pid))
+    assert r"***@db\x1b" in message
+    assert "hunter2" not in message + pool.log
+
+
 def test_a_command_that_keeps_running_shows_no_password_in_ps(project, redis):
     redis.ask("CONFIG", "SET", "requirepass", "hunter2")
     watch = Pool(project, [RERAIL, "status", "--watch", "--redis-password", "hunter2"], project.env())
@@ -108,6 +120,21 @@ def test_a_pool_does_not_carry_the_libraries_of_other_commands(project):
     # structlog imports rich wherever it is installed, so only Rerail's own use of it can be checked.
     probe = "import sys, rerail.cli.main, rerail.cli.pool; sys.exit('rich' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", probe]).returncode == 0
+
+
+def test_burst_waits_for_a_probe_that_is_due_soon_and_leaves_the_jobs_of_a_later_one(project):
+    jobs = project.write("""
+        @app.task(circuit=Circuit("soon", failures=1, cooldown=0.5), retry=Retry(base_delay=0.01))
+        def soon():
+            assert current_job().attempt > 1
+
+        @app.task(circuit=Circuit("late", failures=1, cooldown=60), retry=Retry(base_delay=0.01))
+        def late():
+            assert current_job().attempt > 1
+    """)
+    soon, late = jobs.soon.enqueue(), jobs.late.enqueue()
+    output(project, "run", "jobs:app", "--burst")
+    assert (soon.info().state, late.info().state) == (State.SUCCEEDED, State.WAITING)
 
 
 def test_reload_exits_0_with_new_workers_and_1_with_the_reason(project):
@@ -150,6 +177,14 @@ def test_dev_starts_a_redis_follows_edits_and_cleans_up(laptop):
     dev.signal(signal.SIGINT)
     assert dev.wait() == 0
     assert [process for process in family if process.is_running()] == []
+
+
+@pytest.mark.parametrize("login", [":hunter2", "ada:hunter2"])
+def test_dev_gives_its_redis_the_login_in_the_url(laptop, login):
+    laptop.write(VERSION.format(1))
+    url = laptop.url.replace("//", f"//{login}@")
+    Pool(laptop, [RERAIL, "dev", "jobs:app"], laptop.env(redis_url=url)).wait_ready()
+    assert "NOAUTH" in refusal(laptop, 1, "status")
 
 
 def test_dev_uses_a_redis_that_answers_and_lets_running_jobs_finish(project):

@@ -1,21 +1,22 @@
 """`rerail dev`: a pool for a laptop."""
 
+import hashlib
 import os
 import signal
 import socket
 import subprocess
 import sys
 from collections.abc import Iterator
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, contextmanager, suppress
+from tempfile import NamedTemporaryFile
 
 import click
 
 from rerail.cli.child import child_pool
 from rerail.cli.connect import import_app
 from rerail.cli.options import POOL, app_argument, given_flags, pool_settings, setting_options
-from rerail.settings import Settings
 from rerail.sources import flag
-from rerail.store.url import parse_url
+from rerail.store.url import RedisAddress, parse_url
 from rerail.throwaway import ThrowawayRedis
 
 _LOOK_EVERY = 0.4
@@ -34,8 +35,8 @@ def dev() -> None:
     settings = import_app(pool_settings()).settings
     seen = _stamps(settings.directory)
     with ExitStack() as stack:
-        if redis := _missing_redis(settings):
-            stack.enter_context(redis)
+        if _is_local_and_missing(address := parse_url(settings.redis_url)):
+            redis = stack.enter_context(_private_redis(address, address.login.password or settings.redis_password))
             _say(f"Nothing answered at {redis.url}, so a private Redis runs there. Its jobs go when this command ends.")
         pool = stack.enter_context(child_pool(list(_run_flags()), os.environ))
         for number in _PASSED_ON:
@@ -60,16 +61,24 @@ def _run_flags() -> Iterator[str]:
         yield f"{flag(name)}={','.join(value) if isinstance(value, tuple) else value}"
 
 
-def _missing_redis(settings: Settings) -> ThrowawayRedis | None:
-    """A server for the very port in the settings, so that producers find it with nothing more to set."""
-    address = parse_url(settings.redis_url)
-    host, port = address.nodes[0]
-    if address.scheme != "redis" or host not in ("127.0.0.1", "localhost"):
-        return None
-    with suppress(OSError), socket.create_connection((host, port), timeout=2):
-        return None
-    password = address.login.password or settings.redis_password
-    return ThrowawayRedis("--appendonly", "yes", *(("--requirepass", password) if password else ()), port=port)
+def _is_local_and_missing(address: RedisAddress) -> bool:
+    if address.scheme != "redis" or address.nodes[0].host not in ("127.0.0.1", "localhost"):
+        return False
+    with suppress(OSError), socket.create_connection(address.nodes[0], timeout=2):
+        return False
+    return True
+
+
+@contextmanager
+def _private_redis(address: RedisAddress, password: str | None) -> Iterator[ThrowawayRedis]:
+    """A server for the very port and login in the settings, so that producers find it with nothing more to set."""
+    with NamedTemporaryFile("w", prefix="rerail-redis-", suffix=".conf") as config:  # arguments would show in `ps`
+        if password:
+            digest = hashlib.sha256(os.fsencode(password)).hexdigest()
+            for user in {"default", address.login.username or "default"}:
+                print(f"user {user} on #{digest} ~* &* +@all", file=config, flush=True)
+        with ThrowawayRedis(config.name, "--appendonly", "yes", port=address.nodes[0].port) as redis:
+            yield redis
 
 
 def _stamps(directory: str) -> set[tuple[str, int]]:

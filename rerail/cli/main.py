@@ -4,11 +4,13 @@ import gc
 import os
 import sys
 from importlib import import_module
+from typing import Any
 
 import click
 
 from rerail.cli.options import CONNECTION, Commands, setting_options
 from rerail.errors import RerailError, SettingsError
+from rerail.log_format import fit_to_show
 from rerail.supervisor import signals
 
 # A command's module is imported only when it is used: a pool must not carry the libraries of the others.
@@ -37,6 +39,13 @@ class LazyCommands(Commands):
         command: click.Command = getattr(import_module(f"rerail.cli.{MODULES[name]}"), name)
         return command
 
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except click.UsageError as error:
+            error.message = fit_to_show(error.message)
+            raise
+
 
 @click.group(cls=LazyCommands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120})
 @click.version_option(package_name="rerail", message="rerail %(version)s")
@@ -55,7 +64,7 @@ def main() -> None:
     try:
         rerail.main(prog_name="rerail")
     except RerailError as error:
-        click.echo(f"Error: {error}", err=True)
+        click.echo(fit_to_show(f"Error: {error}"), err=True)
         sys.exit(os.EX_CONFIG if isinstance(error, SettingsError) else 1)
     finally:
         gc.freeze()  # or Python spends a tenth of a short command on collecting before it exits
