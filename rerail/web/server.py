@@ -39,17 +39,23 @@ def serve(settings: Settings, host: str, port: int, read_only: bool) -> None:
         app = _for_local_names(app)
     else:
         logs.log.warning("other hosts can reach the dashboard over plain HTTP; put a proxy with TLS in front")
+    config = uvicorn.Config(
+        app,
+        # With httptools, uvicorn buffers headers without limit, and drops the body of a request that offers HTTP/2.
+        http="h11",
+        ws="none",
+        lifespan="off",
+        log_config=None,
+        access_log=False,
+        timeout_graceful_shutdown=_SHUTDOWN_SECONDS,
+    )
+    server = uvicorn.Server(config)
+    # For a signal that comes before uvicorn has started, and for the one that it sends itself once it has stopped.
+    for number in (signal.SIGTERM, signal.SIGINT):
+        signal.signal(number, server.handle_exit)
     # For whoever started it, on standard output. The log, which is often sent elsewhere, never has the token.
     print(f"Dashboard: http://{format_address(address)}/{' (read-only)' if read_only else ''}", flush=True)
     print("Token: as in web_token" if settings.web_token else f"Token: {token}", flush=True)
-    # With httptools, uvicorn buffers headers without limit, and drops the body of a request that offers HTTP/2.
-    config = uvicorn.Config(
-        app, log_config=None, access_log=False, http="h11", ws="none", timeout_graceful_shutdown=_SHUTDOWN_SECONDS
-    )
-    server = uvicorn.Server(config)
-    # Once it has stopped, uvicorn sends itself the signal again, for the handler that was there before.
-    for number in (signal.SIGTERM, signal.SIGINT):
-        signal.signal(number, server.handle_exit)
     server.run([listener])
 
 

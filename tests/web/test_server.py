@@ -33,6 +33,12 @@ def test_made_up_token_is_printed_once_never_logged_and_a_stop_is_clean(start_we
     assert len(token) >= 32
 
 
+def test_stop_right_after_the_address_is_printed_is_clean(start_web):
+    web = start_web()
+    web.terminate()
+    assert (web.stderr.read(), web.wait()) == ("", 0)
+
+
 def test_configured_token_is_not_printed_and_read_only_is_heeded(start_web):
     web = start_web("--read-only")
     assert TOKEN not in web.printed_token
