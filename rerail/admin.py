@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from datetime import datetime
 from itertools import batched
 from typing import NamedTuple, TypeVar
 
@@ -59,6 +60,10 @@ class Admin:
     @classmethod
     def connect(cls, settings: Settings) -> "Admin":
         return cls(Store.connect(settings))
+
+    def now(self, queue: str | None = None) -> datetime:
+        """By Redis's clock, which stamps the jobs."""
+        return moment(self._run(fleet.now(self.store, queue or "default")))
 
     def job(self, id: str, depth: reads.Depth = "all") -> JobInfo:
         return self._run(reads.one(self.store, id, depth)).info(self._codec)

@@ -25,6 +25,12 @@ def queue_names(store: Store) -> Op[list[str]]:
     return sorted(name.decode() for name in (yield store.fleet("queues")))
 
 
+def now(store: Store, queue: str) -> Op[float]:
+    """By the clock of the Redis that has this queue."""
+    seconds, microseconds = yield Call(store.prefix(queue), ("TIME",))
+    return int(seconds) + int(microseconds) / 1e6
+
+
 def lead(store: Store, pool: str, ttl: float) -> Op[Lead]:
     leader, queues, digest = yield store.fleet("lead", pool, int(ttl * 1000))
     return Lead(leader.decode(), [queue.decode() for queue in queues], digest)
@@ -80,7 +86,7 @@ def describe_schedules(store: Store, schedules: Iterable[Schedule]) -> Op[list[S
 def _describe(store: Store, schedule: Schedule) -> Op[ScheduleInfo]:
     prefix = store.prefix(schedule.queue)
     fired, uid = yield Call(prefix, ("HMGET", prefix + b"schedule:" + schedule.name.encode(), "fired", "job"))
-    seconds, microseconds = yield Call(prefix, ("TIME",))
+    present = yield from now(store, schedule.queue)
     return ScheduleInfo(
         name=schedule.name,
         task=schedule.task,
@@ -88,5 +94,5 @@ def _describe(store: Store, schedule: Schedule) -> Op[ScheduleInfo]:
         timing=str(schedule.timing),
         last_run_at=fired and moment(float(fired)),
         last_job_id=uid and job_id(schedule.queue, uid.decode()),
-        next_run_at=moment(schedule.timing.next_after(int(seconds) + int(microseconds) / 1e6)),
+        next_run_at=moment(schedule.timing.next_after(present)),
     )

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, fields
-from datetime import UTC, datetime, timedelta
+from datetime import timedelta
 from itertools import islice
 
 from rerail.admin import Admin, Changed, oldest_first
@@ -48,13 +48,13 @@ def select(admin: Admin, action: Action, given: Mapping[str, str]) -> Selection:
     described = filter_fields(given)
     filter = job_filter(described)
     state = _state_of(action, filter)
-    until = filter.until or datetime.now(UTC)
+    until = filter.until or admin.now(filter.queue)
     groups = admin.failures(narrowed(filter).queue) if described.pop("failure", None) else []
     group = next((each for each in groups if each.id == filter.failure), None)
     if group:
         described = {"task": group.task, "example": group.example_error, "queue": group.queue} | described
     if group and filter == Filter(failure=group.id):
-        # By Redis's clock. Times are rounded on their way here, so the latest job needs some room.
+        # Times are rounded on their way here, so the latest job needs some room.
         count, exact, until = group.count, True, group.last_at + timedelta(microseconds=10)
     elif counts := state_counts(admin, filter):
         count, exact = counts[state], True
