@@ -14,7 +14,7 @@ import psutil
 from rerail import logs
 from rerail.app import App
 from rerail.errors import SettingsError
-from rerail.loading import load_app
+from rerail.loading import load_app, masked_traceback
 from rerail.logs import log
 from rerail.settings import Settings
 from rerail.store.leases import Owner
@@ -72,7 +72,7 @@ def start(app: App, loop: InlineLoop) -> None:
         try:
             call_hook(hook, loop)
         except BaseException as error:
-            raise SettingsError(f"An on_worker_start hook failed.\n{traceback.format_exc().rstrip()}") from error
+            raise SettingsError(f"An on_worker_start hook failed.\n{masked_traceback(error)}") from error
 
 
 def stop(app: App, loop: InlineLoop) -> None:

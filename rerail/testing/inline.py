@@ -3,9 +3,8 @@
 What becomes of a job after an attempt is decided in Redis and is not imitated. `Pool` is the real thing.
 """
 
-import inspect
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from contextvars import copy_context
 from dataclasses import dataclass, field
@@ -25,7 +24,7 @@ from rerail.store.records import STAMP, split_id, split_record, task_header, tas
 from rerail.task import Prepared
 from rerail.testing.loop import BlockLoop
 from rerail.worker.attempt import Performer
-from rerail.worker.loops import InlineLoop
+from rerail.worker.loops import InlineLoop, call_hook
 from rerail.worker.reports import NotStarted, report_for
 from rerail.worker.run import Batch, Known, Run
 
@@ -160,15 +159,11 @@ class Testing:
         for name in app.include:
             import_module(name)
         for hook in app.hooks.on_worker_start:
-            self._call(hook)
+            call_hook(hook, self._loop)
         for hook in app.hooks.on_worker_stop:
-            self._exits.callback(self._call, hook)
+            self._exits.callback(call_hook, hook, self._loop)
         self._performer = _Performer(app, self._loop)
         return self._performer
-
-    def _call(self, hook: Callable[[], object]) -> None:
-        if inspect.iscoroutine(result := hook()):
-            self._loop.wait(result)
 
 
 @contextmanager

@@ -104,7 +104,7 @@ def test_the_pool_that_started_last_decides_what_a_schedule_is(project):
 def test_a_tick_is_skipped_while_the_last_run_is_unfinished(project):
     jobs = ticking(project, every=0.1, how="hang", overlap=False)
     pool = project.start(workers=2)
-    pool.wait_log("tick skipped: the last run isn't finished", 3)
+    pool.wait_log("tick skipped: the last run isn't finished, or its key is taken", 3)
     assert sum(jobs.app.stats()["default"].values()) == 1
     project.flag("finish")
     project.wait_notes("tick", 2)
