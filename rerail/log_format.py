@@ -54,7 +54,11 @@ def as_console(record: Record, *, colour: bool) -> str:
         below = [_harmless(line) for block in blocks for line in block.rstrip().split("\n")]
         return "\n    ".join([" ".join(words), *below])
 
-    return _fitted(record, draw)
+    return _fitted({name: _listed(value) for name, value in record.items()}, draw)
+
+
+def _listed(value: object) -> object:
+    return ",".join(value) if type(value) is list and value and all(type(each) is str for each in value) else value
 
 
 def without_passwords(text: str) -> str:

@@ -88,7 +88,9 @@ def configure(settings: Settings, *, patient: bool) -> None:
     """Sets this process's level and format. A process that isn't patient never waits for the log's reader."""
     colour = os.isatty(STDERR) and not os.environ.get("NO_COLOR")
     _output.level = _LEVELS[settings.log_level.lower()]
-    _output.render = as_json if settings.log_format == "json" else lambda record: as_console(record, colour=colour)
+    # Not decided with the settings, because a reload reads those in a process whose standard error is a file.
+    log_format = settings.log_format or ("console" if os.isatty(STDERR) else "json")
+    _output.render = as_json if log_format == "json" else lambda record: as_console(record, colour=colour)
     if patient != isinstance(_output.writer, PatientWriter):
         _output.reset(patient=patient)
     # structlog filters by class, which makes a filtered call free; and every module already holds this object.

@@ -89,9 +89,8 @@ class Settings:
     log_level: str = _setting(
         choice("debug", "info", "warning", "error", "critical", warn="warning"), "info",
         "debug, info, warning, error or critical.")
-    log_format: Literal["console", "json"] = _setting(
-        choice("console", "json"), "", "console or json. By default, console on a terminal.",
-        otherwise=lambda: "console" if os.isatty(2) else "json")
+    log_format: Literal["console", "json"] | None = _setting(
+        choice("console", "json"), "", "console or json. By default, console on a terminal.")
     keep_finished: float | None = _setting(
         or_none(duration(), FOREVER), "1h", "How long succeeded and cancelled jobs are kept, or forever.")
     keep_finished_memory: int | None = _setting(

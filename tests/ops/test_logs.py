@@ -91,14 +91,16 @@ def report():
     assert f"job_id={job.id}" in pool.log and "by rich" in pool.log
 
 
-def test_a_terminal_gets_console_lines_that_a_job_cannot_steer(project):
+def test_a_terminal_gets_console_lines_that_a_job_cannot_steer_also_after_a_reload(project):
     project.write(TALKATIVE).fail.enqueue("private")
     screen, terminal = pty.openpty()
     shown = b""
-    with pool_writing_to(project, terminal, log_format=None):
-        while b"dead-lettered" not in shown:
-            assert select.select([screen], [], [], 30)[0], shown
-            shown += os.read(screen, 65536)
+    with pool_writing_to(project, terminal, log_format=None) as pool:
+        for awaited in (b"dead-lettered", b"reloaded"):
+            while awaited not in shown:
+                assert select.select([screen], [], [], 30)[0], shown
+                shown += os.read(screen, 65536)
+            pool.send_signal(signal.SIGHUP)
     os.close(screen), os.close(terminal)
     assert b'"event"' not in shown and b"\x1b[2J" not in shown
     assert b"    Traceback (most recent call last):" in shown
