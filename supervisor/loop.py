@@ -40,6 +40,7 @@ class Supervisor:
         self._shutdown: Shutdown | None = None
         self._interrupts = 0
         self._failure = 0
+        self._reported = ""
 
     def run(self) -> int:
         pool, readable = self._pool, [fd for worker in self._pool.alive for fd in worker.fds]
@@ -134,6 +135,9 @@ class Supervisor:
 
     def _report(self, now: float) -> None:
         redis_up, state = self._registrar.redis_up, self._state
+        if state != self._reported:  # so that `rerail status` agrees with a start or reload that has just returned
+            self._reported = state
+            self._registrar.announce_soon()
         status.write(self._pool, state, now, redis_up)
         states = Counter(worker.state for worker in self._pool.alive)
         workers = ", ".join(f"{states[name]} {name}" for name in status.WORKER_STATES if states[name]) or "none"

@@ -68,6 +68,9 @@ class Registrar:
             self._outage.over()
         self._pool.workers[:] = [worker for worker in self._pool.workers if worker.alive or worker.queues]
 
+    def announce_soon(self) -> None:
+        self._announce_at = 0.0
+
     def depart(self) -> None:
         if self.redis_up:
             ops = [leases.depart(self.store, queue, self._pool.id) for queue in self._release.queues]

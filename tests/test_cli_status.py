@@ -43,7 +43,8 @@ def test_status_shows_queues_pools_circuits_and_schedules(project, shop):
     shop.tidy.using(queue="forgotten").enqueue()
     admin = shop.app.admin
     wait_for(lambda: admin.circuits() and any(each.last_run_at for each in admin.schedules()))
-    wait_for(lambda: any(each.leader for each in admin.pools()) and any(each.parked for each in admin.queues()))
+    wait_for(lambda: any(each.leader and each.state == "running" for each in admin.pools()))
+    wait_for(lambda: any(each.parked for each in admin.queues()))
 
     status = data(project, "status")
     assert {each["name"]: each["counts"]["waiting"] for each in status["queues"]}["forgotten"] == 1
