@@ -35,16 +35,18 @@ class Scheduler:
         self._recurring = Recurring(store)
         self._wakeups = SchedulerWakeups(store)
         self._leading: bool | None = None
+        """What the lock said when it last answered."""
+        self._working = False
         self._lock_at = 0.0
         self._chores.serve(queues)
 
     def turn(self) -> float:
         """Do what is due. Returns the seconds until more is."""
-        if time.monotonic() >= self._lock_at:
+        if (now := time.monotonic()) >= self._lock_at:
+            self._lock_at = now + LOCK_EVERY  # counted from before the call, so that no pause follows a time-out
             self._contend()
-            self._lock_at = time.monotonic() + LOCK_EVERY
         until = self._lock_at
-        if self._leading is not False:
+        if self._working:
             until = min(until, self._recurring.turn(), self._chores.turn())
         return max(0.0, until - time.monotonic())
 
@@ -71,14 +73,14 @@ class Scheduler:
             raise
         except RerailError as error:
             self._outage.failed(error)
-            self._leading = None if self._store.link.clustered else False
+            self._working = self._store.link.clustered
             return
         self._outage.over()
         if leading != bool(self._leading):
             log.info("leading" if leading else "no longer leading", pool=self._pool)
         if leading != self._leading:
             setproctitle(f"rerail: scheduler [{'leader' if leading else 'standby'}]")
-        self._leading = leading
+        self._leading = self._working = leading
 
 
 def schedule(settings: Settings, pool: str, queues: list[str], retention: Retention) -> int:

@@ -99,6 +99,18 @@ def test_leader_that_wakes_from_a_freeze_repeats_nothing_and_steps_down(project)
     assert ([outcomes(job) for job in batch], len(project.notes())) == ([["succeeded"]] * 100, 100)
 
 
+def test_leader_that_lost_the_lock_in_a_partition_says_so(project, redis):
+    project.write(TASKS)
+    with Proxy(redis.port) as proxy:
+        first = project.start(redis_url=proxy.url)
+        first.wait_log("leading")
+        proxy.partition()
+        project.start().wait_log("leading")
+        proxy.heal()
+        first.wait_log("no longer leading")
+        assert wait_for(lambda: first.children("scheduler [standby]"))
+
+
 @pytest.mark.parametrize(
     "how, cause", [("exit", "exited with status 0"), ("segfault", "SIGSEGV"), ("oom", "when memory runs out")]
 )
