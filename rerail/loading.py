@@ -49,8 +49,11 @@ def manifest_for_pool(app: App, settings: Settings) -> "Manifest":
 
 
 def masked_traceback(error: BaseException) -> str:
-    """The lines of an app's set-up, which a traceback quotes, often hold a URL with a password."""
-    return _CREDENTIALS.sub("***", "".join(traceback.format_exception(error)).rstrip())
+    """Without the frames of the import itself. The lines of an app's set-up often hold a URL with a password."""
+    shown = traceback.TracebackException.from_exception(error)
+    importers = (__file__, importlib.__file__, "<frozen importlib")
+    shown.stack[:] = [frame for frame in shown.stack if not frame.filename.startswith(importers)]
+    return _CREDENTIALS.sub("***", "".join(shown.format()).rstrip())
 
 
 def _find(module: str, attribute: str) -> App:

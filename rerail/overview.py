@@ -7,6 +7,8 @@ from typing import NamedTuple
 
 from rerail.info import JobInfo, Reason, State
 
+UNFINISHED = (State.WAITING, State.RUNNING, State.SCHEDULED, State.RETRYING)
+
 
 @dataclass(frozen=True, kw_only=True)
 class Filter:
@@ -62,7 +64,7 @@ class QueueInfo:
 
     @property
     def unfinished(self) -> int:
-        return sum(self.counts[state] for state in (State.WAITING, State.RUNNING, State.SCHEDULED, State.RETRYING))
+        return sum(self.counts[state] for state in UNFINISHED)
 
 
 @dataclass(frozen=True)

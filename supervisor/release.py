@@ -10,7 +10,7 @@ from msgpack import packb, unpackb
 
 from rerail import arguments
 from rerail.errors import RedisRefused, RedisUnavailable, SettingsError
-from rerail.loading import load_app
+from rerail.loading import load_app, manifest_for_pool
 from rerail.manifest import Manifest
 from rerail.memory_file import memory_file
 from rerail.settings import Settings
@@ -83,10 +83,8 @@ def _examine(settings: Settings, rehearse: bool) -> Release:
     program = [os.path.realpath(word) if word == sys.argv[0] else word for word in arguments.program()]
     settings = replace(settings, directory=os.path.realpath(settings.directory))
     app = load_app(settings)
-    manifest = app.manifest()
+    manifest = manifest_for_pool(app, settings)
     settings = settings.with_app(manifest.redis_url, manifest.namespace)
-    if not manifest.tasks:
-        raise SettingsError(f"The app {settings.app} has no tasks. List their modules in App(include=[...]).")
     server = None
     if rehearse:
         with suppress(RedisUnavailable):

@@ -10,7 +10,7 @@ from itertools import chain, islice
 import click
 
 from rerail import parsers
-from rerail.admin import Admin, Changed
+from rerail.admin import Admin, Changed, oldest_first
 from rerail.cli.connect import connect
 from rerail.cli.options import Parsed, echo_json
 from rerail.cli.output import console, progress, show
@@ -19,6 +19,7 @@ from rerail.cli.timeline import draw_list
 from rerail.durations import format_duration
 from rerail.errors import JobNotFound, RerailError
 from rerail.info import State
+from rerail.overview import Filter
 from rerail.requests import CHANGEABLE
 from rerail.store.changes import Action
 from rerail.store.listing import narrowed
@@ -142,8 +143,7 @@ def _apply(admin: Admin, action: Action, found: Found, spread: float, strict: bo
     refused: dict[str, RerailError] = {}
     with progress(_WORDS[action][0], sum(map(len, found.values()))) as advance:
         for state, ids in found.items():
-            # Finished jobs are found newest first, and should run again in the order in which they ended.
-            ordered = ids[::-1] if state in (State.DEAD, State.CANCELLED) else ids
+            ordered = oldest_first(Filter(state=state), ids)
             guard = state if strict else None
             changed = admin.change(action, ordered, state=guard, spread=spread, progress=advance)
             done, refused = done + changed.done, refused | changed.refused

@@ -12,7 +12,8 @@ from rerail.cli.options import POOL, app_argument, echo_json, json_option, pool_
 from rerail.cli.output import Part, heading, indented, show, table, text, warning
 from rerail.cli.status import draw_schedules, unserved
 from rerail.durations import format_duration, format_size
-from rerail.errors import RerailError, SettingsError, suggest
+from rerail.errors import RerailError, suggest
+from rerail.loading import manifest_for_pool
 from rerail.manifest import TaskPolicy
 from rerail.overview import ScheduleInfo
 from rerail.parsers import format_address
@@ -52,9 +53,7 @@ class Report:
 def check(as_json: bool) -> None:
     """Check settings, APP and Redis; print what would run."""
     app = import_app(pool_settings())
-    settings, manifest = app.settings, app.manifest()
-    if not manifest.tasks:
-        raise SettingsError(f"The app {settings.app} has no tasks. List their modules in App(include=[...]).")
+    settings, manifest = app.settings, manifest_for_pool(app, app.settings)
     report = Report(
         settings={name: {"value": _shown(settings, name), "source": settings.source(name)} for name in SETTINGS},
         queues=list(settings.queues or manifest.queues),

@@ -47,8 +47,7 @@ def pause(name: str, task: str | None, force: bool, as_json: bool) -> None:
 def resume(name: str, task: str | None, as_json: bool) -> None:
     """Undo a pause of queue NAME, or of one task in it."""
     admin = connect()
-    if name not in (known := admin.queue_names()):
-        raise RerailError(f"There is no queue {name!r}.{suggest(name, known)}")
+    admin.require_queue(name)
     admin.resume(name, task)
     queue = next(queue for queue in admin.queues() if queue.name == name)
     still = [_target(name, each) for each in [None] * queue.paused + queue.paused_tasks]
@@ -87,9 +86,7 @@ def circuits() -> None:
 def reset(name: str, queue: str | None, group: str | None, as_json: bool) -> None:
     """Close circuit NAME now, without waiting for a probe to succeed."""
     admin = connect()
-    known = {circuit for each in admin.queues() if queue in (None, each.name) for circuit in each.open_circuits}
-    if name not in known:
-        raise RerailError(f"There is no circuit {name!r}{f' in queue {queue}' if queue else ''}.{suggest(name, known)}")
+    admin.require_circuit(name, queue)
     closed = admin.reset_circuit(name, queue, group)
     if as_json:
         echo_json({"circuit": name, "closed": closed})

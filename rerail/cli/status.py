@@ -26,11 +26,10 @@ from rerail.cli.output import (
 from rerail.durations import format_duration
 from rerail.errors import RedisUnavailable
 from rerail.info import State
-from rerail.overview import CircuitInfo, PoolInfo, QueueInfo, ScheduleInfo
+from rerail.overview import UNFINISHED, CircuitInfo, PoolInfo, QueueInfo, ScheduleInfo, served_queues
 from rerail.views import counted, relative
 
-_UNFINISHED = (State.WAITING, State.RUNNING, State.SCHEDULED, State.RETRYING)
-_COLUMNS = (*_UNFINISHED, State.DEAD, State.SUCCEEDED, State.CANCELLED)
+_COLUMNS = (*UNFINISHED, State.DEAD, State.SUCCEEDED, State.CANCELLED)
 _CIRCUITS_SHOWN = 20
 
 
@@ -98,11 +97,11 @@ def read_status(admin: Admin) -> Status:
 
 
 def unserved(queues: list[QueueInfo], pools: list[PoolInfo]) -> list[str]:
-    served = {name for pool in pools for name in pool.queues}
+    served = served_queues(pools)
     return [
-        f"Queue {queue.name} has {counted(count, 'unfinished job')}, and no running pool serves it."
+        f"Queue {queue.name} has {counted(queue.unfinished, 'unfinished job')}, and no running pool serves it."
         for queue in queues
-        if queue.name not in served and (count := sum(queue.counts[state] for state in _UNFINISHED))
+        if queue.name not in served and queue.unfinished
     ]
 
 
@@ -128,7 +127,7 @@ def draw_queues(queues: list[QueueInfo]) -> Part:
         oldest = None if queue.oldest_waiting is None else format_duration(round(queue.oldest_waiting))
         return [queue.name, *(number(queue.counts[state], state) for state in _COLUMNS), oldest]
 
-    unused = [state for state in reversed(_UNFINISHED) if not any(queue.counts[state] for queue in queues)]
+    unused = [state for state in reversed(UNFINISHED) if not any(queue.counts[state] for queue in queues)]
     return table(("queue", *_COLUMNS, "oldest"), map(row, queues), spare=(State.CANCELLED, State.SUCCEEDED, *unused))
 
 
