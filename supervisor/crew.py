@@ -131,14 +131,13 @@ class Crew:
         try:
             pid = children.fork(f"worker {slot} [starting]", main, settings, [journal_fd, theirs, take_fd, issue_fd])
         except OSError:
-            for fd in (journal_fd, ours, take_fd):
+            for fd in (journal_fd, ours, theirs, take_fd):
                 os.close(fd)
             raise
         finally:
-            os.close(theirs)
             os.close(issue_fd)
         name, serial = process_name(pid, tag), settings.concurrency == 1
-        return Worker(pid, name, slot, pool.generation, list(queues), journal_fd, ours, take_fd, serial)
+        return Worker(pid, name, slot, pool.generation, list(queues), journal_fd, ours, theirs, take_fd, serial)
 
 
 def _journal_capacity(settings: Settings, queues: int) -> int:

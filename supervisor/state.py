@@ -32,6 +32,8 @@ class Worker:
     queues: list[str]
     journal_fd: int
     line_fd: int
+    far_line_fd: int
+    """The worker's end. Were it closed, a send after the worker's exit would discard what the worker last said."""
     ticket_fd: int
     serial: bool = True
     born: float = field(default_factory=time.monotonic)
@@ -76,11 +78,12 @@ class Worker:
 
     @property
     def fds(self) -> list[int]:
-        return [self.journal_fd, self.line_fd, self.ticket_fd] if self.alive else []
+        return [self.journal_fd, self.line_fd, self.far_line_fd, self.ticket_fd] if self.alive else []
 
     def close(self) -> None:
         self.journal.close()
         self.line.close()
+        os.close(self.far_line_fd)
         os.close(self.ticket_fd)
         self.alive = False
 
