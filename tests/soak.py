@@ -28,6 +28,16 @@ def awkward(n):
         raise ConnectionError(f"order {n}")
 """
 
+# How many of the kept jobs have a history varies by thousands, which would hide a leak.
+OTHER_KEYS = """
+local count = 0
+for _, key in ipairs(redis.call('KEYS', '*')) do
+  local prefix, id = string.match(key, '^(.*)history:(%x+)$')
+  if not (id and redis.call('HEXISTS', prefix .. 'jobs', id) == 1) then count = count + 1 end
+end
+return count
+"""
+
 
 def soak(folder, count, say=print):
     """Returns the samples, and how many workers were recycled."""
@@ -84,20 +94,20 @@ def _look(redis, pool):
     roles = {"supervisor": [psutil.Process(pool.pid)]} | roles
     return {
         "Redis MB": int(redis.info("used_memory")) / MB,
-        "Redis keys": redis.ask("DBSIZE"),
+        "Redis keys": redis.ask("EVAL", OTHER_KEYS, 0),
         **{f"{role} MB": max(each.memory_info().rss for each in some) / MB for role, some in roles.items()},
         "open files": sum(max(each.num_fds() for each in some) for some in roles.values()),
     }
 
 
-def growth(samples):
-    """Yields a line for each figure that hasn't levelled off."""
+def levels(samples):
+    """Yields each figure's name, its most in the second quarter, its least in the last, and whether it has grown."""
     quarter = len(samples) // 4
     for name in samples[0]:
         early = max(sample[name] for sample in samples[quarter : 2 * quarter])
         late = min(sample[name] for sample in samples[-quarter:])
-        if late > early * (1.1 if SLACK[name.split()[-1]] else 1) + SLACK[name.split()[-1]]:
-            yield f"{name} grew from {early:,.0f} to {late:,.0f}"
+        slack = SLACK[name.split()[-1]]
+        yield name, early, late, late > early * (1.1 if slack else 1) + slack
 
 
 def main():
@@ -109,8 +119,12 @@ def main():
     with tempfile.TemporaryDirectory(prefix="rerail-soak-") as folder:
         samples, recycled = soak(folder, count, lambda line: print(line, flush=True))
     print(f"{recycled:,} workers were recycled, in {time.monotonic() - began:.0f} s.")
-    if problems := list(growth(samples)):
-        sys.exit("\n".join(problems))
+    figures = list(levels(samples))
+    print(f"\n{'':14}{'2nd quarter, most':>20}{'4th quarter, least':>20}{'last sample':>14}")
+    for name, early, late, _ in figures:
+        print(f"{name:14}{early:>20,.0f}{late:>20,.0f}{samples[-1][name]:>14,.0f}")
+    if rising := [name for name, *_, grown in figures if grown]:
+        sys.exit(f"Still rising: {', '.join(rising)}.")
     print("Everything has levelled off.")
 
 

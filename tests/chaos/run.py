@@ -29,6 +29,8 @@ from tests.support.waiting import wait_for
 
 FAULT_EVERY = 0.3
 STALLED_AFTER = 45
+# The file is rewritten early, so that a short run meets rewrites as a long one does.
+PERSISTENT = ("--appendonly", "yes", "--appendfsync", "always", "--auto-aof-rewrite-min-size", "2mb")
 
 
 @dataclass
@@ -46,7 +48,7 @@ class Result:
 def run(folder, fault_count, job_count, seed, say=print):
     shutil.copy(jobs.__file__, folder)
     with ExitStack() as stack:
-        redis = stack.enter_context(Server("--appendonly", "yes", "--appendfsync", "always", directory=folder))
+        redis = stack.enter_context(Server(*PERSISTENT, directory=folder))
         project, proxy = Project(folder, redis.url), stack.enter_context(Proxy(redis.port))
         stack.callback(lambda: [pool.kill() for pool in project.pools])
         hosts = [Host(project, redis), Host(project, redis, WRONG_CLOCK), Host(project, redis, concurrency=8)]
