@@ -66,7 +66,7 @@ def set_paused(store: Store, queue: str, task: str | None, paused: bool) -> Op[N
 
 def reset_circuit(store: Store, queue: str, name: str, group: str | None) -> Op[int]:
     """Returns for how many groups it was open."""
-    call, total = store.call("reset_circuit", queue, name, *([] if group is None else [group])), 0
+    call, total = store.call("reset_circuit", queue, name, *([] if group is None else [group]), durable=True), 0
     while closed := (yield from store.if_open(call)):
         total += closed
     return total
