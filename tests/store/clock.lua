@@ -13,7 +13,7 @@ local function timed_call(command, key, ...)
   if MILLISECONDS[command] then return expire(key, command, first) end
   if command == 'SET' and MILLISECONDS[second] then return real_call('SET', key, first), expire(key, second, third) end
   if command == 'XADD' then
-    local id = string.format('%d-%d', test_time * 1000, real_call('INCR', 'clock'))
+    local id = string.format('%d-%d', test_time * 1000, real_call('INCR', 'rerail:entries:' .. key))
     return real_call('XADD', key, id, second, third)
   end
   return real_call(command, key, ...)

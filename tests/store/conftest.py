@@ -2,21 +2,36 @@ import pytest
 
 from rerail.store import leases
 from tests.store.audit import audit
-from tests.store.rig import Rig, TimedStore
-from tests.support.servers import Server
+from tests.store.rig import PREFIX, Rig, TimedStore
+from tests.support.servers import TOPOLOGIES, AclServer, ClusterSet, SentinelSet
+
+# What the tests, their clock and the audit use. The tours run with the documented rule alone.
+RIG_COMMANDS = ("+incr", "+keys", "+pexpireat", "+ttl", "+type")
 
 
 @pytest.fixture(scope="package")
-def store_server():
-    with Server() as server:
-        yield server
+def topology(request):
+    """One server, unless the test is marked `on_every_topology`."""
+    with TOPOLOGIES[getattr(request, "param", "standalone")]() as servers:
+        if isinstance(servers, AclServer):
+            servers.ask("ACL", "SETUSER", "rerail", *RIG_COMMANDS)
+        yield servers
 
 
 @pytest.fixture
-def rig(store_server, monkeypatch):
+def store_server(topology):
+    """The primary that has the rig's queue."""
+    if isinstance(topology, ClusterSet):
+        return topology.owner(PREFIX)
+    return topology.primary if isinstance(topology, SentinelSet) else topology
+
+
+@pytest.fixture
+def rig(topology, store_server, monkeypatch):
     """On a clock that the test moves. Whatever the test did, the keys must agree at its end."""
-    store_server.ask("FLUSHALL")
-    rig = Rig(store_server.url, TimedStore)
+    for server in topology.primaries if isinstance(topology, ClusterSet) else [store_server]:
+        server.ask("FLUSHALL")
+    rig = Rig(topology.url, TimedStore)
     monkeypatch.setattr(leases, "time", rig.store)
     yield rig
     audit(rig.store, rig.queue)

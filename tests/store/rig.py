@@ -5,6 +5,8 @@ from hashlib import sha1
 from pathlib import Path
 from typing import NamedTuple
 
+import pytest
+
 from rerail import App
 from rerail.info import Outcome
 from rerail.store import endings, leases, policies, queues, upkeep
@@ -12,12 +14,15 @@ from rerail.store.calls import Call, Script
 from rerail.store.link import Link
 from rerail.store.records import job_id, split_record, task_name
 from rerail.store.store import Store
+from tests.support.servers import TOPOLOGIES
 
 QUEUE = "default"
 PREFIX = b"rerail:{default}:"
 KEEP_ALL = policies.Retention(None, 2**40, None)
 KEEP_NOTHING = policies.Retention(0, 0, 0)
 FAILED = {"outcome": Outcome.FAILED, "error": "OSError: down", "kind": "OSError: down", "traceback": "Traceback"}
+
+on_every_topology = pytest.mark.parametrize("topology", TOPOLOGIES, indirect=True)
 
 _PRELUDE = (Path(__file__).parent / "clock.lua").read_bytes()
 _EXPIRE = """
@@ -42,7 +47,7 @@ class TimedStore(Store):
 
     def advance(self, seconds):
         self.now += seconds
-        self.link.call(Call(b"", ("EVAL", _EXPIRE, 0, repr(self.now))))
+        self.link.call(Call(PREFIX, ("EVAL", _EXPIRE, 0, repr(self.now))))
 
     def source(self, name, source):
         return source

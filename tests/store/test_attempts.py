@@ -5,7 +5,9 @@ from itertools import pairwise
 import pytest
 
 from rerail import Retry
-from tests.store.rig import FAILED, outcomes
+from tests.store.rig import FAILED, on_every_topology, outcomes
+
+pytestmark = on_every_topology
 
 MISUNDERSTOOD = {
     "outcome": "deferred",

@@ -7,7 +7,9 @@ from rerail.overview import Filter
 from rerail.store import enqueue, upkeep
 from rerail.store.calls import Call
 from rerail.store.records import INLINE_BYTES, split_record
-from tests.store.rig import PREFIX
+from tests.store.rig import PREFIX, on_every_topology
+
+pytestmark = on_every_topology
 
 LARGE = "x" * INLINE_BYTES
 

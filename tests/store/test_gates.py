@@ -5,7 +5,9 @@ import pytest
 from rerail import Circuit, Rate, Retry
 from rerail.store import upkeep
 from tests.store.audit import dump
-from tests.store.rig import FAILED
+from tests.store.rig import FAILED, on_every_topology
+
+pytestmark = on_every_topology
 
 TRIPPED = FAILED | {"trips": True, "delay": 0}
 

@@ -8,15 +8,16 @@ from tests.support.servers import TOPOLOGIES
 
 
 @pytest.fixture(scope="module", params=TOPOLOGIES)
-def topology(request):
+def untouched(request):
+    """With the real clock, and with no more than the documented ACL rule."""
     with TOPOLOGIES[request.param]() as servers:
         yield servers
 
 
 @pytest.mark.parametrize("tour", TOURS)
-def test_on_every_topology(topology, tour):
+def test_on_every_topology(untouched, tour):
     # A queue for each tour, which on a Cluster spreads them over the primaries.
-    rig = Rig(topology.url, queue=f"q{TOURS.index(tour)}")
+    rig = Rig(untouched.url, queue=f"q{TOURS.index(tour)}")
     try:
         tour(rig)
     finally:
