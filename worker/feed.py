@@ -20,6 +20,9 @@ Sleep = Callable[[list[int], float], list[int]]
 """Waits for some descriptors to be readable, for so many seconds at most, and returns those that are."""
 
 _START_WITHIN = 0.05
+_GATHER_FOR = 0.001
+"""Workers that keep up with a stream of short jobs would take them in ones and twos, and crowd its producers out of
+Redis. So a lease that finds several jobs and leaves none is followed by no other for this long."""
 
 
 class Feed:
@@ -37,7 +40,7 @@ class Feed:
         self._audits = cycle(self.desks.values())
         self._round: deque[Desk] = deque()
         self._may_have_work = True
-        self._look_at = 0.0
+        self._look_at = self._gather_until = 0.0
         self._start_within = _START_WITHIN
 
     @property
@@ -54,6 +57,9 @@ class Feed:
     def next(self, limit: int, running: Collection[bytes] = ()) -> Batch | None:
         """Settle what has ended, and lease up to `limit` jobs of one queue."""
         now = time.monotonic()
+        if now < self._gather_until:
+            time.sleep(self._gather_until - now)
+            now = time.monotonic()
         settling = [desk for desk in self.desks.values() if desk.unsettled and desk.rest_until <= now]
         if now >= self._look_at:
             self._look_at, self._may_have_work = now + LOOK_EVERY, True
@@ -75,6 +81,8 @@ class Feed:
                 self._may_have_work = desk.more or len(self.desks) > 1
                 if self._strict:
                     self._round.clear()
+                if batch and self._caught_up_with_a_stream(batch):
+                    self._gather_until = now + _GATHER_FOR
                 return batch
             if desk.in_doubt and not self._link.clustered:
                 self._rest_with(desk)
@@ -102,6 +110,12 @@ class Feed:
 
     def stop_waiting(self) -> None:
         self._wakeups.excuse()
+
+    def _caught_up_with_a_stream(self, batch: Batch) -> bool:
+        """Jobs under a running limit don't count: more may be waiting for their slots."""
+        if len(batch.uids) == 1 or any(desk.more for desk in self.desks.values()):
+            return False
+        return not any(note.has_slot for note in batch.notes.values())
 
     def _rest_with(self, doubtful: Desk) -> None:
         """What it may have leased would otherwise wait behind a job from another queue, however long."""

@@ -77,7 +77,8 @@ class SerialWorker:
         if count < len(batch.uids):
             tickets.drain(self._take_fd)
             ended += handed_back(batch.leased, batch.uids[count:])
-        self._after_batch(count, monotonic() - began)
+        self._size.observe(count, monotonic() - began, plain=not batch.notes)
+        self._after_batch(count)
 
     def _runs(self, batch: Batch, ended: list[bytes]) -> Iterator[Run]:
         """Yields each job that may start. The caller runs it, and leaves its ending in `_ending`."""
@@ -110,10 +111,9 @@ class SerialWorker:
             run = next(runs, None)
         return run
 
-    def _after_batch(self, count: int, seconds: float) -> None:
+    def _after_batch(self, count: int) -> None:
         shift, last, self._current = self._shift, self._current, None
         self._alarm.disarm()
-        self._size.observe(count, seconds)
         shift.count_jobs(count)
         shift.check_memory()
         if last and last.stop:

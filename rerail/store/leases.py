@@ -43,6 +43,7 @@ class Note(NamedTuple):
     rated: bool
     """It has to start within the request's `start_within`, or go back."""
     has_circuit: bool
+    has_slot: bool = False
     detached: bool = False
 
 

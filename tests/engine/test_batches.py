@@ -6,7 +6,7 @@ from textwrap import dedent
 
 import pytest
 
-from rerail.worker.batch_size import MOST
+from rerail.worker.batch_size import MOST_PLAIN
 from tests.engine.common import HELD, counts, outcomes, wait_counts
 from tests.support.proxy import Proxy
 from tests.support.waiting import wait_for, wait_state
@@ -159,4 +159,4 @@ def test_worker_settles_a_whole_batch_of_failures_before_it_leases_more(project)
     m.app.enqueue_many(m.fail.prepare(n % 2000 == 1999) for n in range(8000))
     project.start(log_level="error", wait=False)
     wait_counts(m.app, retrying=8000)
-    assert max(note["running"] for note in project.notes()) <= MOST
+    assert max(note["running"] for note in project.notes()) <= MOST_PLAIN

@@ -12,17 +12,17 @@ from rerail import Retry
 from rerail.store.endings import kind_of, lease_of, portions, reported, success
 from rerail.supervisor.aftermath import after_death, take_back
 from rerail.worker import journal, tickets
-from rerail.worker.batch_size import MOST, BatchSize
+from rerail.worker.batch_size import MOST, MOST_PLAIN, BatchSize
 from rerail.worker.journal import Held, Journal
 from rerail.worker.reports import shortened
 
 patient = settings(deadline=None)
 
 
-def settled_size(seconds_each, size=None):
+def settled_size(seconds_each, size=None, plain=False):
     size = size or BatchSize()
     for _ in range(60):
-        size.observe(size.next, size.next * seconds_each)
+        size.observe(size.next, size.next * seconds_each, plain)
     return size
 
 
@@ -31,18 +31,22 @@ def test_batch_starts_at_one_and_settles_at_10_ms_of_work(seconds, expected):
     assert (BatchSize().next, settled_size(seconds).next) == (1, expected)
 
 
+def test_only_plain_jobs_make_the_largest_batches():
+    assert settled_size(0).next < settled_size(0, plain=True).next == MOST_PLAIN
+
+
 def test_one_slow_batch_shrinks_the_next_and_is_forgotten_in_time():
     size = settled_size(1e-5)
-    size.observe(1, 60)
+    size.observe(1, 60, plain=False)
     assert (size.next, settled_size(1e-5, size).next) == (1, MOST)
 
 
 @patient
-@given(st.lists(st.tuples(st.integers(0, MOST), st.floats(0, 1e6))))
+@given(st.lists(st.tuples(st.integers(0, MOST_PLAIN), st.floats(0, 1e6), st.booleans())))
 def test_batch_always_fits_in_one_write_of_tickets(batches):
     size = BatchSize()
-    for jobs, seconds in batches:
-        size.observe(jobs, seconds)
+    for batch in batches:
+        size.observe(*batch)
         assert 1 <= size.next <= tickets.MOST
 
 

@@ -23,7 +23,7 @@ local function grant(batch, job, record)
   batch.notes[#batch.notes + 1] = {
     #batch.ids - 1, (job.spent or 0) + 1, is_last_attempt(job), job.due,
     (job.crashes or job.suspect) and true or false, job.rate and true or false, job.circuit and true or false,
-    job.detached or false}
+    job.slot and true or false, job.detached or false}
 end
 
 -- Leases, parks or expires a job that was popped from its lane. False if it has to go back and wait for the next batch.
