@@ -106,13 +106,14 @@ def test_job_or_change_that_no_replica_confirmed_raises_and_is_safe_to_send_agai
         cancelled, deleted = m.app.enqueue_many(m.record.prepare(0) for _ in range(2))
         replica = cluster.replica_of(cluster.owner(PREFIX))
         replica.freeze()
-        prepared = m.record.prepare(1)
+        prepared, unconfirmed = m.record.prepare(1), hasty.record.prepare(2)
+        unconfirmed.enqueue()
         writes = [prepared.enqueue, cancelled.cancel, deleted.delete, partial(m.app.pause, "default")]
+        writes.append(partial(m.app.enqueue_many, [unconfirmed]))  # on another connection, which finds it stored
         with ThreadPoolExecutor(len(writes)) as threads:
             for write in list(map(threads.submit, writes)):
                 with pytest.raises(RedisUnavailable, match="may or may not exist"):
                     write.result()
-        hasty.record.enqueue(2)
         replica.thaw()
         assert prepared.enqueue().id == prepared.id
         cancelled.cancel()

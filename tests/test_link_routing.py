@@ -50,7 +50,7 @@ def test_write_is_confirmed_only_when_a_replica_has_it(send):
             assert send(link, add("c", durable=False)) == 1
             assert send(Link(servers.url, wait_for_replica=False), add("d")) == 1
         assert send(Link(servers.url), add("b")) == 0
-        assert replica.ask("KEYS", "*") == [b"{a}set"]
+        assert sorted(replica.ask("KEYS", "*")) == [b"{a}sent", b"{a}set"]
         assert replica.ask("SISMEMBER", "{a}set", "b")
 
 

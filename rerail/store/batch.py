@@ -4,13 +4,9 @@ from typing import Any
 
 from rerail.errors import RedisUnavailable
 from rerail.store.calls import Call
-from rerail.store.cluster import hash_tag
 from rerail.store.connection import pack
 from rerail.store.url import Node
 
-# From Redis 7.2, WAIT covers only what its own connection wrote, and a script that is sent again writes nothing.
-# This write comes later in the replication stream than the first one. The leading DEL gets it into a full Redis.
-MARK = b"redis.call('DEL', KEYS[1]) redis.call('SET', KEYS[1], '') return redis.call('DEL', KEYS[1])"
 ASK_FOR_REPLICAS = pack(("INFO", "replication"))
 
 
@@ -43,7 +39,6 @@ class Batch:
         self._node = node
         self._parcels = parcels
         self._durable = [parcel for parcel in parcels if parcel.durable]
-        self._marked: list[bytes] = []
         loaded: set[bytes] = set()
         commands = []
         for parcel in parcels:
@@ -55,8 +50,6 @@ class Batch:
                 commands.append(parcel.data)
         self._replicas = max(parcel.replicas for parcel in self._durable) if self._durable else 0
         if self._replicas:
-            self._marked = list({parcel.call.key for parcel in self._durable})
-            commands += [pack(("EVAL", MARK, 1, _beside(key))) for key in self._marked]
             commands.append(pack(("WAIT", self._replicas, max(1, int(timeout * 500)))))
         elif self._durable:
             commands.append(ASK_FOR_REPLICAS)
@@ -66,15 +59,10 @@ class Batch:
     def answered(self, replies: list[Any]) -> None:
         for parcel, reply in zip(self._parcels, replies, strict=False):
             parcel.outcome = reply
-        if not self._durable:
-            return
-        doubt = self._doubt(replies[-1])
-        marks = dict(zip(self._marked, replies[len(self._parcels) :], strict=False))
-        for parcel in self._durable:
-            for failure in (parcel.outcome, marks.get(parcel.call.key), doubt):
-                if isinstance(failure, Exception):
-                    parcel.outcome = failure
-                    break
+        if self._durable and (doubt := self._doubt(replies[-1])):
+            for parcel in self._durable:
+                if not isinstance(parcel.outcome, Exception):
+                    parcel.outcome = doubt
 
     def _doubt(self, reply: Any) -> Exception | None:
         if isinstance(reply, Exception):
@@ -92,8 +80,3 @@ def fail(parcels: list[Parcel], failure: Exception) -> None:
     failure = failure.with_traceback(None)
     for parcel in parcels:
         parcel.outcome = failure
-
-
-def _beside(key: bytes) -> bytes:
-    """An unused key in the same slot."""
-    return (b"{%b}" % key if hash_tag(key) == key else key) + b"~mark"

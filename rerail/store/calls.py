@@ -31,7 +31,10 @@ class Call:
     script: Script | None = None
     """Given when the command is EVALSHA, for a server that doesn't have the script."""
     durable: bool = False
-    """Under Sentinel and Cluster, don't return before a replica has the write."""
+    """Under Sentinel and Cluster, don't return before a replica has the write.
+
+    From Redis 7.2, WAIT covers only what its own connection wrote, so the script must write even when it is sent again.
+    """
 
 
 class Pause(NamedTuple):

@@ -19,8 +19,9 @@ def script(source, *args, key=b"{a}", durable=False):
 
 
 def add(member, key=b"{a}", durable=True):
-    """Adds to the set `key` + "set". Sent again, it writes nothing."""
-    return script("return redis.call('SADD', KEYS[1] .. 'set', ARGV[1])", member, key=key, durable=durable)
+    """Adds to the set `key` + "set". Like the store's durable scripts, it writes even when it is sent again."""
+    source = "redis.call('SET', KEYS[1] .. 'sent', '') return redis.call('SADD', KEYS[1] .. 'set', ARGV[1])"
+    return script(source, member, key=key, durable=durable)
 
 
 def _acall(link, call):

@@ -4,6 +4,7 @@
 --include even_when_full
 --include circuits
 
+note_resend()
 local open, closed, lanes = P .. 'open:' .. ARGV[1], 0, 0
 for _, group in ipairs(ARGV[2] and {ARGV[2]} or call('ZRANGE', open, 0, 99)) do
   if call('ZSCORE', open, group) then closed = closed + 1 end
