@@ -21,8 +21,9 @@ from rerail.worker.main import start, stop
 
 from . import children, signals
 
-HANDOVER_VERSION = 1
-"""Of what passes between the releases on either side of a reload: state.py, the journal, the line, and this."""
+HANDOVER_VERSION = 2
+"""Of what passes between the releases on either side of a reload: `Release` with its settings and manifest, state.py,
+the journal and the line. Raise it with any change to those, or that reload kills the supervisor and its workers."""
 PROBE_VARIABLE = "_RERAIL_PROBE"
 
 

@@ -4,11 +4,19 @@ import os
 import shutil
 import signal
 from concurrent.futures import ThreadPoolExecutor
+from inspect import signature
+from zlib import crc32
 
 import psutil
 import pytest
 
-from rerail.supervisor.crew import MOST_PER_SLOT
+from rerail.cron import Timing
+from rerail.manifest import Manifest, Schedule, TaskPolicy
+from rerail.settings import Settings
+from rerail.store.policies import Server
+from rerail.supervisor import state
+from rerail.supervisor.release import HANDOVER_VERSION, Release
+from rerail.supervisor.state import MOST_PER_SLOT
 from tests.ops.support import (
     ANY_PORT,
     TASKS,
@@ -64,6 +72,7 @@ BREAKAGES = {
     "no database": ("jobs.py", "@app.on_worker_start\ndef connect():\n    raise OSError('no database')"),
     "Did you mean 'concurrency'": ("rerail.toml", "concurency = 2"),
     "namespace has changed": ("rerail.toml", "namespace = 'other'"),
+    "can't take over": ("jobs.py", "from rerail.supervisor import release\nrelease.HANDOVER_VERSION += 1"),
 }
 
 
@@ -81,6 +90,12 @@ def test_a_broken_release_fails_with_the_reason_and_the_old_workers_carry_on(pro
         assert worker_pids(pool) == before
         (project.folder / name).write_text(sound)
     assert reload(project, pool).returncode == 0
+
+
+def test_handover_version_rises_when_what_is_handed_over_changes():
+    handed_over = (state.Pool, state.Worker, Release, Settings, Server, Manifest, TaskPolicy, Schedule, Timing)
+    fields = repr([list(signature(each).parameters) for each in handed_over])
+    assert (HANDOVER_VERSION, crc32(fields.encode())) == (2, 2841247442), "raise the version, then change both here"
 
 
 def test_old_workers_stay_if_the_new_ones_fail_after_the_check_passed(project):
