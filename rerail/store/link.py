@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 from hiredis import ReplyError
 
 from rerail.errors import RedisRefused, RerailError
-from rerail.store import lanes
+from rerail.store import pipelines
 from rerail.store.batch import Batch, Parcel, fail
 from rerail.store.calls import Call, Op, Pause
 from rerail.store.channel import Channel
@@ -83,12 +83,12 @@ class Link:
         parcels = self._wrap(calls)
         for step in self._delivery.deliver(parcels):
             if isinstance(step, dict):
-                for done in [lanes.submit(self._pool, node, routed) for node, routed in step.items()]:
+                for done in [pipelines.submit(self._pool, node, routed) for node, routed in step.items()]:
                     await done
             elif isinstance(step, Pause):
                 await asyncio.sleep(step.seconds)
             else:
-                await lanes.refresh(step)
+                await pipelines.refresh(step)
         return [parcel.outcome for parcel in parcels]
 
     def run(self, op: Op[T]) -> T:

@@ -23,22 +23,22 @@ BATCH_CALLS = 500
 Loop = asyncio.AbstractEventLoop
 Order = tuple[list[Parcel], asyncio.Future[None]]
 
-# Only its loop's callbacks keep a lane alive, so closing the loop frees the lane and closes its socket.
-_lanes: WeakValueDictionary[tuple[Loop, Pool, Node, bool], "Lane"] = WeakValueDictionary()
+# Only its loop's callbacks keep a pipeline alive, so closing the loop frees the pipeline and closes its socket.
+_pipelines: WeakValueDictionary[tuple[Loop, Pool, Node, bool], "Pipeline"] = WeakValueDictionary()
 _refreshes: WeakValueDictionary[tuple[Loop, Topology], asyncio.Future[Any]] = WeakValueDictionary()
-os.register_at_fork(after_in_child=_lanes.clear)
+os.register_at_fork(after_in_child=_pipelines.clear)
 os.register_at_fork(after_in_child=_refreshes.clear)
 
 
 def submit(pool: Pool, node: Node, parcels: list[Parcel]) -> asyncio.Future[None]:
     """The future is done when the parcels have their outcomes."""
     loop = asyncio.get_running_loop()
-    # Calls that wait for a replica have a lane of their own, so that they hold up no others.
+    # Calls that wait for a replica have a pipeline of their own, so that they hold up no others.
     key = loop, pool, node, parcels[0].durable
-    lane = _lanes.get(key)
-    if lane is None:
-        lane = _lanes[key] = Lane(loop, pool, node)
-    return lane.submit(parcels)
+    pipeline = _pipelines.get(key)
+    if pipeline is None:
+        pipeline = _pipelines[key] = Pipeline(loop, pool, node)
+    return pipeline.submit(parcels)
 
 
 async def refresh(topology: Topology) -> None:
@@ -66,7 +66,7 @@ def _in_thread(loop: Loop, work: Callable[[], Any], then: Callable[[Any], None])
     threading.Thread(target=run, name="rerail-connect", daemon=True).start()
 
 
-class Lane:
+class Pipeline:
     """One batch is in flight while the next one gathers. No task runs it, so a caller's cancellation can't hurt it."""
 
     def __init__(self, loop: Loop, pool: Pool, node: Node) -> None:
