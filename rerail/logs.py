@@ -178,26 +178,3 @@ class _Handler(logging.Handler):
         if record.stack_info:
             event["stack"] = record.stack_info
         _output.emit(record.levelname.lower(), event)
-
-
-class Outage:
-    """Logs something that keeps failing in a few lines: at once, ever more rarely, and when it is over."""
-
-    def __init__(self, what: str) -> None:
-        self._what = what
-        self._since: float | None = None
-        self._remind_after = 0.0
-
-    def failed(self, error: object) -> None:
-        now = time.monotonic()
-        if self._since is None:
-            self._since, self._remind_after = now, 30
-            log.warning("outage", what=self._what, error=str(error))
-        elif (lasted := now - self._since) >= self._remind_after:
-            self._remind_after = lasted + min(lasted, 600)
-            log.error("outage goes on", what=self._what, error=str(error), seconds=round(lasted))
-
-    def over(self) -> None:
-        if self._since is not None:
-            log.info("outage over", what=self._what, seconds=round(time.monotonic() - self._since, 1))
-            self._since = None

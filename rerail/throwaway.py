@@ -1,6 +1,5 @@
 """A private Redis server for demos, development and tests."""
 
-import ctypes
 import os
 import shutil
 import signal
@@ -12,13 +11,14 @@ import time
 from collections.abc import Callable
 from concurrent.futures import Future
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from random import SystemRandom
 from typing import Self
 
 from rerail.errors import RerailError
+from rerail.processes import die_with
 
-PR_SET_PDEATHSIG = 1
 START_TIMEOUT = 30.0
 READY = ("ready to accept connections", "sentinel id is")
 
@@ -113,13 +113,6 @@ def free_port() -> int:
 
 
 def _spawn(command: list[str], log: Path) -> subprocess.Popen[bytes]:
-    prctl, parent = ctypes.CDLL(None).prctl, os.getpid()
-
-    def die_with_parent() -> None:
-        prctl(PR_SET_PDEATHSIG, signal.SIGKILL)
-        if os.getppid() != parent:
-            os._exit(1)
-
     def spawn() -> subprocess.Popen[bytes]:
         # In a session of its own, Ctrl-C doesn't take Redis away from a pool that is still draining.
         with log.open("wb") as output:
@@ -129,7 +122,7 @@ def _spawn(command: list[str], log: Path) -> subprocess.Popen[bytes]:
                 stdout=output,
                 stderr=output,
                 start_new_session=True,
-                preexec_fn=die_with_parent,
+                preexec_fn=partial(die_with, os.getpid()),
             )
 
     return spawn() if threading.current_thread() is threading.main_thread() else _from_lasting_thread(spawn)

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 
 from rerail.errors import FormatTooNew, RerailError
 from rerail.events import log_events
-from rerail.logs import Outage
+from rerail.outage import Outage
 from rerail.store import upkeep
 from rerail.store.calls import Op, together
 from rerail.store.policies import Retention

@@ -14,7 +14,8 @@ from setproctitle import setproctitle
 
 from rerail import logs
 from rerail.errors import FormatTooNew, RerailError
-from rerail.logs import Outage, log
+from rerail.logs import log
+from rerail.outage import Outage
 from rerail.scheduler.chores import Chores
 from rerail.scheduler.recurring import Recurring
 from rerail.settings import Settings

@@ -4,8 +4,9 @@ import time
 from dataclasses import dataclass
 
 from rerail.errors import RerailError
-from rerail.logs import Outage, log
+from rerail.logs import log
 from rerail.manifest import Schedule
+from rerail.outage import Outage
 from rerail.store import fleet, upkeep
 from rerail.store.calls import together
 from rerail.store.store import Store

@@ -1,6 +1,5 @@
 """Forking, killing and reaping the supervisor's children."""
 
-import ctypes
 import gc
 import io
 import os
@@ -16,15 +15,13 @@ from setproctitle import setproctitle
 from rerail import logs
 from rerail.errors import SettingsError
 from rerail.logs import log
+from rerail.processes import die_with
 from rerail.settings import Settings
 from rerail.worker import offspring
-from rerail.worker.main import kill_all
 
 from . import signals
 from .systemd import hide_from_child
 
-_PR_SET_PDEATHSIG = 1
-_prctl = ctypes.CDLL(None).prctl
 _QUICK_DEATH = 10.0
 
 
@@ -51,17 +48,16 @@ def _live(
     status = 1
     try:
         os.setpgid(0, 0)
-        _prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
-        if os.getppid() == parent:
-            os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
-            _close_all_but(keep)
-            signals.settle_in_child()
-            hide_from_child()
-            if isinstance(sys.stdout, io.TextIOWrapper):  # or a job's print() would show late, and never after a kill
-                sys.stdout.reconfigure(line_buffering=True)
-            logs.configure(settings, patient=patient)
-            setproctitle(f"rerail: {title}")
-            status = main()
+        die_with(parent)
+        os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+        _close_all_but(keep)
+        signals.settle_in_child()
+        hide_from_child()
+        if isinstance(sys.stdout, io.TextIOWrapper):  # or a job's print() would show late, and never after a kill
+            sys.stdout.reconfigure(line_buffering=True)
+        logs.configure(settings, patient=patient)
+        setproctitle(f"rerail: {title}")
+        status = main()
     except SettingsError as error:
         log.error("can't go on", process=title, error=str(error))
     except BaseException:
@@ -96,7 +92,7 @@ def kill(pid: int) -> None:
     with suppress(psutil.Error):
         descendants = psutil.Process(pid).children(recursive=True)
     send(pid, signal.SIGKILL)
-    kill_all(descendants)
+    offspring.kill_all(descendants)
 
 
 def kill_group(pid: int) -> None:

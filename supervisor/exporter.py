@@ -16,9 +16,9 @@ from prometheus_client import CONTENT_TYPE_LATEST
 from rerail import logs
 from rerail.errors import RerailError
 from rerail.logs import log
+from rerail.processes import sleep
 from rerail.settings import Settings
 from rerail.store.store import Store
-from rerail.worker.shift import sleep
 
 from . import metrics
 from .readings import Readings

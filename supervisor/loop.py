@@ -8,8 +8,8 @@ from signal import Signals
 from rerail import logs
 from rerail.errors import SettingsError
 from rerail.logs import log
+from rerail.processes import sleep
 from rerail.worker.journal import BUSY
-from rerail.worker.shift import sleep
 
 from . import children, stalls, status, watch
 from .burst import Burst

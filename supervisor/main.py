@@ -10,9 +10,9 @@ from rerail import logs
 from rerail.host import working_directory
 from rerail.logs import log
 from rerail.memory_file import memory_file
+from rerail.processes import sleep
 from rerail.settings import SETTINGS, Settings
 from rerail.sources import misspelt_variables
-from rerail.worker.shift import sleep
 
 from . import children, control, helpers, signals
 from .loop import Supervisor

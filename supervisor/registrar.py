@@ -11,11 +11,13 @@ from contextlib import suppress
 from rerail.errors import FormatTooNew, RedisRefused, RerailError, SettingsError
 from rerail.events import log_events
 from rerail.info import Outcome
-from rerail.logs import Outage, log
+from rerail.logs import log
+from rerail.outage import Outage
 from rerail.overview import PoolInfo
 from rerail.store import fleet, leases, policies
 from rerail.store.calls import Op, together
 from rerail.store.leases import Beat, Owner
+from rerail.store.server import inspect_server
 from rerail.store.store import Store
 
 from . import watch
@@ -79,7 +81,7 @@ class Registrar:
 
     def _inspect(self) -> None:
         try:
-            self.server = policies.inspect_server(self.store)
+            self.server = inspect_server(self.store)
         except RedisRefused as error:
             raise SettingsError(str(error)) from None
         if not self.server.persistent:

@@ -14,7 +14,7 @@ from rerail.loading import load_app, manifest_for_pool
 from rerail.manifest import Manifest
 from rerail.memory_file import memory_file
 from rerail.settings import Settings
-from rerail.store.policies import Server, inspect_server
+from rerail.store.server import Server, inspect_server
 from rerail.store.store import Store
 from rerail.worker.loops import InlineLoop
 from rerail.worker.main import start, stop

@@ -10,7 +10,7 @@ from rerail import logs
 from rerail.errors import SettingsError
 from rerail.logs import log
 from rerail.memory_file import memory_file
-from rerail.store.policies import Server
+from rerail.store.server import Server
 from rerail.store.url import parse_url
 
 from . import children, control, helpers, signals

@@ -6,7 +6,8 @@ from collections.abc import Callable, Container
 from rerail.errors import FormatTooNew, RedisUnavailable, RerailError
 from rerail.events import log_events
 from rerail.info import Outcome
-from rerail.logs import Outage, log
+from rerail.logs import log
+from rerail.outage import Outage
 from rerail.store import endings, leases
 from rerail.store.calls import Op
 from rerail.store.leases import Owner, Reply, Request

@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection, Sequence
 from itertools import count, cycle
 
 from rerail.errors import RerailError
-from rerail.logs import Outage
+from rerail.outage import Outage
 from rerail.store.calls import together
 from rerail.store.endings import lease_of
 from rerail.store.leases import Owner, Request

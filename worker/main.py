@@ -5,8 +5,6 @@ import signal
 import sys
 import threading
 import traceback
-from collections.abc import Iterable
-from contextlib import suppress
 from types import FrameType
 
 import psutil
@@ -19,7 +17,7 @@ from rerail.logs import log
 from rerail.settings import Settings
 from rerail.store.leases import Owner
 from rerail.store.store import Store
-from rerail.worker import alarms
+from rerail.worker import alarms, offspring
 from rerail.worker.feed import Feed
 from rerail.worker.journal import BUSY, ORDER, Journal, Order
 from rerail.worker.line import Line
@@ -83,13 +81,7 @@ def stop(app: App, loop: InlineLoop) -> None:
         except BaseException:
             log.exception("an on_worker_stop hook failed")
     atexit._run_exitfuncs()
-    kill_all(psutil.Process().children(recursive=True))
-
-
-def kill_all(processes: Iterable[psutil.Process]) -> None:
-    for process in processes:
-        with suppress(psutil.Error):
-            process.kill()
+    offspring.kill_all(psutil.Process().children(recursive=True))
 
 
 def _log_stacks(_: int, frame: FrameType | None) -> None:

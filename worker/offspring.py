@@ -5,6 +5,7 @@ that passes through every fork and exec.
 """
 
 import resource
+from collections.abc import Iterable
 from contextlib import suppress
 from hashlib import sha1
 
@@ -24,6 +25,12 @@ def marked(worker: str) -> set[int]:
             if resource.prlimit(pid, psutil.RLIMIT_LOCKS)[0] == mark:
                 found.add(pid)
     return found
+
+
+def kill_all(processes: Iterable[psutil.Process]) -> None:
+    for process in processes:
+        with suppress(psutil.Error):
+            process.kill()
 
 
 def _mark(worker: str) -> int:

@@ -7,6 +7,7 @@ from contextvars import copy_context
 from time import monotonic
 
 from rerail.app import App
+from rerail.processes import sleep
 from rerail.store.endings import handed_back
 from rerail.worker import tickets
 from rerail.worker.alarms import Alarm
@@ -16,7 +17,7 @@ from rerail.worker.journal import BUSY, ORDER, SLOW_AT, TURNS, Order
 from rerail.worker.line import STOP_SIGNAL
 from rerail.worker.loops import InlineLoop
 from rerail.worker.run import STOPS, Batch, Run
-from rerail.worker.shift import Shift, sleep
+from rerail.worker.shift import Shift
 
 SLOW_AFTER = 0.05
 _LARGE_ENDING, _MOST_ENDED_BYTES = 4096, 1 << 20

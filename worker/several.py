@@ -14,6 +14,7 @@ from time import monotonic
 
 from rerail.app import App
 from rerail.info import Outcome
+from rerail.processes import sleep
 from rerail.store.endings import Report, reported
 from rerail.worker.attempt import Performer
 from rerail.worker.batch_size import MOST
@@ -21,7 +22,7 @@ from rerail.worker.journal import BUSY, STALLED, TURNS
 from rerail.worker.loops import InlineLoop
 from rerail.worker.reports import NotStarted
 from rerail.worker.run import Batch, Run
-from rerail.worker.shift import Shift, sleep
+from rerail.worker.shift import Shift
 from rerail.worker.stopper import Stopper
 
 _WAIT_FOR_ROOM = 1.0

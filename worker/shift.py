@@ -1,6 +1,5 @@
 """What both kinds of worker share: the links to the supervisor and to Redis, and knowing when to leave."""
 
-import select
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -8,6 +7,7 @@ import psutil
 from setproctitle import setproctitle
 
 from rerail.info import Outcome
+from rerail.processes import sleep
 from rerail.settings import Settings
 from rerail.worker import offspring
 from rerail.worker.feed import Feed
@@ -97,11 +97,3 @@ class Shift:
 
     def _offspring(self) -> set[int]:
         return {child.pid for child in self._process.children(recursive=True)} | offspring.marked(self._owner)
-
-
-def sleep(fds: list[int], seconds: float) -> list[int]:
-    """With poll, since an app may have opened more files than select can name."""
-    poll = select.poll()
-    for fd in fds:
-        poll.register(fd, select.POLLIN)
-    return [fd for fd, _ in poll.poll(seconds * 1000)]

@@ -7,10 +7,11 @@ from collections.abc import Callable, Mapping
 from time import monotonic
 
 from rerail.info import Outcome
+from rerail.processes import sleep
 from rerail.worker.blame import SAMPLE_EVERY, Blame, is_excused
 from rerail.worker.journal import PULSE
 from rerail.worker.run import STOPS, Run
-from rerail.worker.shift import Shift, sleep
+from rerail.worker.shift import Shift
 
 
 class Stopper:

@@ -19,7 +19,7 @@ from rerail.overview import ScheduleInfo
 from rerail.parsers import format_address
 from rerail.settings import DEFAULT, SETTINGS, Settings
 from rerail.sources import misspelt_variables
-from rerail.store.policies import Server, inspect_server
+from rerail.store.server import Server, inspect_server
 from rerail.store.url import redact
 from rerail.views import counted
 

@@ -1,20 +1,21 @@
 """`rerail run` as a child process, for `dev` and `demo`."""
 
-import ctypes
+import os
 import signal
 import subprocess
 import sys
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 from rerail import arguments
+from rerail.processes import die_with
 from rerail.supervisor import signals
-from rerail.throwaway import PR_SET_PDEATHSIG
 
 
-def _before_exec() -> None:
-    ctypes.CDLL(None).prctl(PR_SET_PDEATHSIG, signal.SIGQUIT)
+def _before_exec(parent: int) -> None:
+    die_with(parent, signal.SIGQUIT)
     signals.hold()  # a HUP that comes while Python starts would kill it
 
 
@@ -26,7 +27,7 @@ def child_pool(flags: Sequence[str], env: Mapping[str, str], **details: Any) -> 
         env={**env, **arguments.as_environment(["run", *flags])},
         stdin=subprocess.DEVNULL,
         start_new_session=True,
-        preexec_fn=_before_exec,
+        preexec_fn=partial(_before_exec, os.getpid()),
         **details,
     )
     try:

@@ -8,7 +8,8 @@ from rerail import Outcome, Retry
 from rerail.durations import parse_duration, parse_size
 from rerail.info import DEAD_REASONS
 from rerail.settings import Settings
-from rerail.store.policies import Server, retention_for
+from rerail.store.policies import retention_for
+from rerail.store.server import Server
 from rerail.worker.reports import MAX_ERROR, MAX_TRACEBACK
 from tests.engine.common import outcomes, wait_attempts, waits
 from tests.support.waiting import wait_state

@@ -242,8 +242,9 @@ def test_a_logger_with_a_handler_of_its_own_is_not_written_twice():
 
 def test_an_outage_takes_two_lines_however_many_tries_fail():
     done = run("""
+        from rerail.outage import Outage
         start()
-        outage = logs.Outage("Redis")
+        outage = Outage("Redis")
         outage.over()
         for _ in range(1000):
             outage.failed(OSError("refused"))

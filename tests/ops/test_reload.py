@@ -13,7 +13,7 @@ import pytest
 from rerail.cron import Timing
 from rerail.manifest import Manifest, Schedule, TaskPolicy
 from rerail.settings import Settings
-from rerail.store.policies import Server
+from rerail.store.server import Server
 from rerail.supervisor import state
 from rerail.supervisor.release import HANDOVER_VERSION, Release
 from rerail.supervisor.state import MOST_PER_SLOT
