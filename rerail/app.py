@@ -13,7 +13,7 @@ from rerail.durations import Duration
 from rerail.hooks import Hooks, as_middleware, refuse_generator
 from rerail.info import JobInfo, State
 from rerail.job import Job
-from rerail.names import check_name, check_queue
+from rerail.names import check_name
 from rerail.options import Options, checked
 from rerail.task import OutgoingJob, Prepared, Task
 
@@ -217,10 +217,10 @@ class App:
 
     def pause(self, queue: str, task: str | Task[..., Any, Any] | None = None) -> None:
         """Start no more jobs of this queue, or of this task in it, anywhere."""
-        self.admin.pause(check_queue(queue), task.name if isinstance(task, Task) else task)
+        self.admin.pause(queue, task.name if isinstance(task, Task) else task)
 
     def resume(self, queue: str, task: str | Task[..., Any, Any] | None = None) -> None:
-        self.admin.resume(check_queue(queue), task.name if isinstance(task, Task) else task)
+        self.admin.resume(queue, task.name if isinstance(task, Task) else task)
 
     def testing(self) -> "Testing":
         """A context in which jobs are collected, to be run by the test, and Redis isn't used."""
@@ -243,13 +243,10 @@ class App:
         for name in (new.name, *new.aliases):
             if name in self.definitions:
                 raise ValueError(f"There are two tasks named {name!r}. Give one another name=.")
-        for other in self.definitions.values() if new.circuit else ():
-            if (
-                other.circuit
-                and new.circuit
-                and other.circuit.name == new.circuit.name
-                and other.circuit != new.circuit
-            ):
+        if new.circuit is None:
+            return
+        for other in self.definitions.values():
+            if other.circuit and other.circuit.name == new.circuit.name and other.circuit != new.circuit:
                 raise ValueError(
                     f"Circuit {new.circuit.name!r} has different settings in tasks {other.name!r} and {new.name!r}. "
                     "Define it once, and pass that to both."

@@ -1,6 +1,6 @@
 """What a pool knows of an app without importing it."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from typing import Any
 
 from rerail.cron import Timing
@@ -43,9 +43,6 @@ class Manifest:
     queues: list[str]
     tasks: list[TaskPolicy]
     schedules: list[Schedule]
-
-    def to_plain(self) -> dict[str, Any]:
-        return asdict(self)
 
     @staticmethod
     def from_plain(plain: dict[str, Any]) -> "Manifest":

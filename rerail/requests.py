@@ -14,7 +14,7 @@ from rerail.errors import PayloadTooLarge, RerailError, suggest
 from rerail.info import Reason, State
 from rerail.names import check_name, check_queue
 from rerail.options import CHECKS, MAX_PRIORITY
-from rerail.overview import Filter, PublishedTask
+from rerail.overview import UNFINISHED, Filter, PublishedTask
 from rerail.retry import Retry
 from rerail.settings import Settings
 from rerail.store.changes import Action
@@ -25,7 +25,7 @@ T = TypeVar("T")
 
 CHANGEABLE: dict[Action, tuple[State, ...]] = {
     "retry": (State.DEAD, State.CANCELLED, State.RETRYING),
-    "cancel": (State.WAITING, State.RUNNING, State.SCHEDULED, State.RETRYING),
+    "cancel": UNFINISHED,
     "delete": tuple(state for state in State if state is not State.RUNNING),
 }
 

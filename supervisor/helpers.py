@@ -8,6 +8,7 @@ from collections.abc import Callable
 
 from rerail.errors import SettingsError
 from rerail.logs import log
+from rerail.parsers import format_address
 from rerail.scheduler.main import schedule
 from rerail.store.policies import Retention
 
@@ -21,15 +22,15 @@ def listen(address: tuple[str, int] | None) -> int | None:
     """The supervisor holds the metrics socket, so it stays open through the exporter's restarts and reloads."""
     if address is None:
         return None
-    host, port = address
+    host = address[0]
     try:
         listener = socket.create_server(address, family=socket.AF_INET6 if ":" in host else socket.AF_INET)
     except OSError as error:
         raise SettingsError(
-            f"metrics: can't listen on {host}:{port} ({error.strerror or error}). "
+            f"metrics: can't listen on {format_address(address)} ({error.strerror or error}). "
             "Give each pool on a host its own port, or set metrics to off."
         ) from None
-    log.info("serving metrics", address=f"{host}:{listener.getsockname()[1]}")
+    log.info("serving metrics", address=format_address((host, listener.getsockname()[1])))
     return listener.detach()
 
 

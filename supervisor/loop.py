@@ -47,9 +47,7 @@ class Supervisor:
         while (exit_status := self._turn(readable)) is None:
             busy = pool.stopping or any(worker.journal.words[BUSY] for worker in pool.alive)
             fds = [self._inbox.fd, pool.control_fd, *(worker.line_fd for worker in pool.alive)]
-            readable = sleep(
-                [fd for fd in fds if fd is not None], _IDLE_TURN if logs.flush() and not busy else _BUSY_TURN
-            )
+            readable = sleep(fds, _IDLE_TURN if logs.flush() and not busy else _BUSY_TURN)
         for pid in [*pool.helpers.values(), *([self.reloader.probe.pid] if self.reloader.probe else [])]:
             children.kill(pid)
             os.waitpid(pid, 0)

@@ -24,7 +24,6 @@ class Readings:
         self.queues, self.leader, self.complete = [], False, False
 
     def refresh(self, store: Store, pool: str, own_queues: Iterable[str]) -> Op[None]:
-        self.forget_gauges()
         # A leader counts in queues that its pool doesn't serve, so all of them are read.
         names = sorted({*own_queues, *(yield from fleet.queue_names(store))})
         self.leader = (yield from fleet.leader(store)) == pool

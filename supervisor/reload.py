@@ -38,7 +38,7 @@ class Reloader:
         return self._deadline is not None
 
     def accept(self, readable: list[int]) -> None:
-        if self._pool.control_fd is not None and self._pool.control_fd in readable:
+        if self._pool.control_fd in readable:
             self._next_clients += control.accept(self._pool.control_fd)
 
     def probe_ended(self, exit_code: int) -> None:

@@ -35,7 +35,7 @@ class Worker:
     far_line_fd: int
     """The worker's end. Were it closed, a send after the worker's exit would discard what the worker last said."""
     ticket_fd: int
-    serial: bool = True
+    serial: bool
     born: float = field(default_factory=time.monotonic)
     ready: bool = False
     failure: str | None = None
@@ -97,7 +97,7 @@ class Pool:
     """Both as they were typed, so that a reload follows a `current` link afresh."""
     lock_fd: int
     status_fd: int
-    control_fd: int | None
+    control_fd: int
     metrics_fd: int | None = None
     id: str = field(default_factory=lambda: process_name(os.getpid(), new_tag()))
     started_at: float = field(default_factory=time.time)

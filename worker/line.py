@@ -41,6 +41,6 @@ class Line:
 
 
 def create() -> tuple[int, int]:
-    """Datagrams, so that an end doesn't turn readable for ever when the other is closed."""
+    """Datagrams, so that a message arrives whole or not at all."""
     one, other = socket.socketpair(socket.AF_UNIX, socket.SOCK_DGRAM)
     return one.detach(), other.detach()

@@ -46,9 +46,6 @@ def selects_jobs(command: Callable[..., None]) -> Callable[..., None]:
         given = {name: value for name in _FILTERS if (value := others.pop(name)) is not None}
         if ids and (given or limit):
             raise click.UsageError("Give either ids or filters, not both.")
-        for name in (name for name, value in given.items() if not value):
-            # Most likely an unset shell variable. Ignoring it would widen a delete.
-            raise click.UsageError(f"--{name} is empty.")
         try:
             filter = job_filter(given)
         except BadRequest as error:

@@ -21,14 +21,9 @@ PROBE_EVERY = 0.5
 PROBE_TIMEOUT = 0.05
 
 
-def hash_tag(key: bytes) -> bytes:
-    """The part of a key that picks its slot."""
-    tag, closed, _ = key.partition(b"{")[2].partition(b"}")
-    return tag if tag and closed else key
-
-
 def slot_of(key: bytes) -> int:
-    return crc_hqx(hash_tag(key), 0) % SLOTS
+    tag, closed, _ = key.partition(b"{")[2].partition(b"}")
+    return crc_hqx(tag if tag and closed else key, 0) % SLOTS
 
 
 class Cluster(Topology):

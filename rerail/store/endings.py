@@ -44,7 +44,7 @@ class Report(TypedDict, total=False):
     trips: bool
     """It counts against the task's circuit."""
     suspect: bool
-    """Its worker died while running several, so it runs alone next."""
+    """It runs alone next: its worker died while running several, or a blocked event loop cost it its time."""
 
 
 def success(

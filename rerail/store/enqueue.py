@@ -4,8 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import Protocol
 
 from rerail.errors import RedisRefused, RedisUnavailable
-from rerail.store.bodies import Sendable as Sendable
-from rerail.store.bodies import stage
+from rerail.store.bodies import Sendable, stage
 from rerail.store.calls import Op, Word, all_of
 from rerail.store.records import INLINE_BYTES, job_id
 from rerail.store.store import Store, is_unopened

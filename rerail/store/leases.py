@@ -24,13 +24,13 @@ class Owner(NamedTuple):
 class Request(NamedTuple):
     number: int
     """Rises with each new request. The same one again gets the same reply."""
-    endings: bytes = b""
-    holding: int = 0
+    endings: bytes
+    holding: int
     """How many jobs of this queue the worker holds besides those that end here."""
-    limit: int = 0
-    serial: bool = True
+    limit: int
+    serial: bool
     """The worker runs its jobs one after another."""
-    start_within: float = 0.05
+    start_within: float
 
 
 class Note(NamedTuple):

@@ -18,7 +18,7 @@ from rerail.checks import whole_number
 from rerail.errors import RerailError
 from rerail.info import Outcome
 from rerail.retry import Defer
-from rerail.store.enqueue import Sendable
+from rerail.store.bodies import Sendable
 from rerail.store.leases import Note
 from rerail.store.records import STAMP, split_id, split_record, task_header, task_name
 from rerail.task import Prepared

@@ -15,9 +15,10 @@ from unittest.mock import patch
 from rerail.app import App
 from rerail.durations import Duration, seconds
 from rerail.errors import RerailError, suggest
-from rerail.info import State
 from rerail.loading import load_app
+from rerail.overview import UNFINISHED
 from rerail.settings import SETTINGS, load_settings
+from rerail.sources import variable
 from rerail.store.enqueue import RedisSender
 from rerail.store.store import Store
 from rerail.testing.inline import replaced
@@ -26,7 +27,6 @@ from rerail.throwaway import ThrowawayRedis
 _APP_VARIABLE = "APP_UNDER_RERAIL_TEST"
 _FIXED = {"app", "redis_url", "redis_password", "redis_password_file"}
 _START_TIMEOUT = 60
-_UNFINISHED = (State.SCHEDULED, State.WAITING, State.RUNNING, State.RETRYING)
 
 
 class Pool:
@@ -75,7 +75,7 @@ class Pool:
         def unfinished() -> dict[str, int]:
             stats = self.app.stats().items()
             return {
-                f"{queue}: {state}": counts[state] for queue, counts in stats for state in _UNFINISHED if counts[state]
+                f"{queue}: {state}": counts[state] for queue, counts in stats for state in UNFINISHED if counts[state]
             }
 
         def finished() -> bool:
@@ -89,9 +89,9 @@ class Pool:
     def _isolate(self, exits: ExitStack, settings: dict[str, object]) -> None:
         exits.enter_context(patch.dict(os.environ))
         for name in SETTINGS:
-            os.environ.pop(f"RERAIL_{name.upper()}", None)
+            os.environ.pop(variable(name), None)
         for name, value in settings.items():
-            os.environ[f"RERAIL_{name.upper()}"] = ",".join(value) if isinstance(value, list | tuple) else str(value)
+            os.environ[variable(name)] = ",".join(value) if isinstance(value, list | tuple) else str(value)
 
     def _redirected_app(self, exits: ExitStack) -> App:
         # Loading changes these two for the whole process.
