@@ -25,7 +25,7 @@ def parse_options() -> argparse.Namespace:
     parser.add_argument("names", nargs="*", metavar="NAME", help="groups or measurements (default: all)")
     parser.add_argument("--quick", action="store_true", help="a smoke run with tiny sizes; writes nothing")
     parser.add_argument("--only", metavar="CONTENDER", help="run one contender, for tuning; writes nothing")
-    parser.add_argument("--rounds", type=int, help="rounds of each measurement (default: 3 in headline, else 1)")
+    parser.add_argument("--rounds", type=int, help="rounds of each measurement (default: 3, or 1 for the long ones)")
     options = parser.parse_args()
     known = {*GROUPS, *(each.name for members in GROUPS.values() for each in members)}
     if unknown := set(options.names) - known:

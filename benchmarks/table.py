@@ -31,7 +31,7 @@ class Measurement:
     run: Callable[[Stage], Figures]
     rows: tuple[Row, ...]
     contenders: tuple[Contender, ...] = (RERAIL,)
-    rounds: int = 1
+    rounds: int = 3
 
 
 def _verdict(goal: str, met: bool) -> str:

@@ -86,6 +86,7 @@ DRAMATIQ = Contender(
     "Dramatiq", 11_000, _producer(_PYTHON, "dramatiq_app"), _dramatiq_pool, True,
     "2 processes of 4 threads, prefetch 500 (one thread for jobs that compute; less prefetch for long or 1 MB jobs "
     "and for each of many queues). "
+    "With one queue it polls at least every 10 ms. "
     "No middleware but retries: no time limits, no metrics. It has no bulk call.",
     "A dead worker's jobs, prefetched ones included, are requeued after its heartbeat times out. No history.",
 )  # fmt: skip
@@ -102,8 +103,8 @@ HUEY = Contender(
 )  # fmt: skip
 CELERY = Contender(
     "Celery", 1_700, _producer(_PYTHON, "celery_app"), lambda work: [_peer(_CELERY)], True,
-    "2 prefork processes, late acks, prefetch multiplier 64, no results, gossip or heartbeats. "
-    "Bulk sends share one producer.",
+    "2 prefork processes, late acks, reject on worker lost, prefetch multiplier 64, no results, gossip or "
+    "heartbeats. Bulk sends share one producer.",
     "A dead host's jobs come back after the visibility timeout. Delayed jobs wait in a worker's memory.",
 )  # fmt: skip
 RQ = Contender(

@@ -4,7 +4,8 @@ from benchmarks.contenders.jobs import URL, WORK, job
 from benchmarks.work import TASK
 
 app = Celery("bench", broker=URL)
-app.conf.update(task_acks_late=True, worker_prefetch_multiplier=64, task_ignore_result=True)
+app.conf.update(task_acks_late=True, task_reject_on_worker_lost=True)
+app.conf.update(worker_prefetch_multiplier=64, task_ignore_result=True)
 task = app.task(
     name=TASK,
     autoretry_for=(ConnectionError,),

@@ -21,7 +21,15 @@ if url.scheme == "redis+sentinel":
 else:
     client = redis.Redis.from_url(URL)
 
-broker = RedisBroker(client=client, middleware=[Retries()])
+
+class EagerBroker(RedisBroker):
+    """An idle consumer would sleep for up to a second between polls, and a short trial would measure that sleep."""
+
+    def consume(self, queue_name: str, prefetch: int = 1, timeout: int = 0) -> Any:
+        return super().consume(queue_name, prefetch, timeout=10)
+
+
+broker = (EagerBroker if WORK.queues == 1 else RedisBroker)(client=client, middleware=[Retries()])
 if WORK.kind == "result":
     broker.add_middleware(Results(backend=RedisBackend(client=client), store_results=True))
 dramatiq.set_broker(broker)

@@ -2,7 +2,7 @@ import logging
 
 from huey import RedisHuey
 
-from benchmarks.contenders.jobs import URL, WORK, job
+from benchmarks.contenders.jobs import URL, WORK, arguments, job
 from benchmarks.work import TASK
 
 logging.disable()
@@ -14,4 +14,4 @@ def enqueue(n: int, delay: float) -> None:
     if delay:
         task.schedule((n,), delay=delay)
     else:
-        task(n)
+        task(*arguments(n))

@@ -83,22 +83,22 @@ MEASUREMENTS = (
             Row("recovery", "The same: from recovery until all have succeeded", "s", (at_most(10),)),
         ),
         (RERAIL, DRAMATIQ, CELERY),
+        rounds=1,
     ),
     Measurement(
         "killed_worker",
         partial(killed, whole_host=False),
         (Row("ms", "A killed worker's job runs again, with no backoff", "ms", (at_most(100),)),),
-        rounds=3,
     ),
     Measurement(
         "lost_host",
         partial(killed, whole_host=True),
         (Row("s", "A lost host's job runs again, with a lease of 15 s", "s", (at_most(18),)),),
+        rounds=1,
     ),
     Measurement(
         "lost_leader",
         lost_leader,
         (Row("s", "The leader is killed: another takes over", "s", (at_most(5),)),),
-        rounds=3,
     ),
 )

@@ -38,21 +38,18 @@ MEASUREMENTS = (
             Row("bytes", "Redis memory for a waiting job", "bytes", (at_most(200),)),
         ),
         EVERYONE,
-        rounds=3,
     ),
     Measurement(
         "retry",
         partial(drain, work=Work("flaky"), share=0.4, most=16_000),
         (Row("drain", "Fail once, then succeed", "jobs/s", (beats(3, PEERS, "the best peer"),)),),
         EVERYONE,
-        rounds=3,
     ),
     Measurement(
         "enqueue",
         enqueue,
         (Row("enqueue", "Enqueue one at a time", "jobs/s", (_TWICE_THE_SAFE, beats(1, (HUEY,)))),),
         EVERYONE,
-        rounds=3,
     ),
     Measurement(
         "latency",
@@ -64,6 +61,5 @@ MEASUREMENTS = (
             Row("least", "Least lateness, where below 0 is early", "ms", (at_least(0),)),
         ),
         EVERYONE,
-        rounds=3,
     ),
 )

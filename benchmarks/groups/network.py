@@ -1,4 +1,4 @@
-"""Redis behind a delay, under Sentinel, and as a Cluster."""
+"""Redis with an append-only file, behind a delay, under Sentinel, and as a Cluster."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -6,23 +6,28 @@ from urllib.parse import urlsplit
 
 from redis import Redis
 
-from benchmarks.contenders import BULLMQ, DRAMATIQ, RERAIL, Contender
+from benchmarks.contenders import BULLMQ, DRAMATIQ, HUEY, RERAIL, Contender
 from benchmarks.probes import drain, enqueue
 from benchmarks.table import Figures, Measurement, Row, beats
 from benchmarks.trial import Stage
 from tests.support.proxy import Proxy
-from tests.support.servers import ClusterSet, SentinelSet
+from tests.support.servers import ClusterSet, SentinelSet, Server
 
 
 def _drain_and_enqueue(stage: Stage, share: float, sends: int) -> Figures:
     return drain(stage, share=share, most=60_000) | enqueue(stage, most=sends)
 
 
+def append_only(stage: Stage) -> Figures:
+    with Server("--save", "", "--appendonly", "yes") as server, Redis.from_url(server.url) as redis:
+        return _drain_and_enqueue(replace(stage, url=server.url, redis=redis), 0.6, sends=12_000)
+
+
 def delayed(stage: Stage) -> Figures:
     with Proxy(urlsplit(stage.url).port) as proxy:
         proxy.delay = 0.001
-        # Dramatiq has no bulk call, so each job that it is to drain costs a round trip to enqueue.
-        share = 0.2 if stage.who is DRAMATIQ else 0.6
+        # Without a bulk call, each job that is to be drained costs a round trip to enqueue.
+        share = 0.2 if stage.who in (DRAMATIQ, HUEY) else 0.6
         return _drain_and_enqueue(replace(stage, url=proxy.url), share, sends=500)
 
 
@@ -46,7 +51,8 @@ def _on(run: Callable[[Stage], Figures], title: str, *peers: Contender) -> Measu
 
 
 MEASUREMENTS = (
-    _on(delayed, "1 ms of network delay", BULLMQ, DRAMATIQ),
+    _on(append_only, "Append-only file", BULLMQ, DRAMATIQ, HUEY),
+    _on(delayed, "1 ms of network delay", BULLMQ, DRAMATIQ, HUEY),
     _on(sentinel, "Sentinel", BULLMQ, DRAMATIQ),
     _on(cluster, "Cluster", BULLMQ),
 )

@@ -110,6 +110,7 @@ MEASUREMENTS = (
             Row("retry", "The same: `rerail jobs retry` of all the dead", "ms", (at_most(5_000),)),
             Row("script", "Longest script during all of that", "ms", (at_most(20),)),
         ),
+        rounds=1,
     ),
     Measurement(
         "fronts",

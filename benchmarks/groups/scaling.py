@@ -147,10 +147,12 @@ MEASUREMENTS = (
             Row("script", "The same: longest script", "ms", (at_most(20),)),
             Row("ping", "The same: longest wait of another client, such as a heartbeat", "ms", (at_most(1_000),)),
         ),
+        rounds=1,
     ),
     Measurement(
         "ten_million",
         ten_million,
         (Row("cost", "Time to run a job with ten million stored, against 100,000", "ratio", (at_most(1.3),)),),
+        rounds=1,
     ),
 )
