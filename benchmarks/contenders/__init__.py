@@ -51,7 +51,7 @@ def rerail_pool(work: Work, workers: int = 2) -> list[list[str]]:
 
 
 def _dramatiq_pool(work: Work) -> list[list[str]]:
-    threads = work.concurrency or (1 if work.kind == "compute" else 4)
+    threads = work.concurrency or (1 if work.kind in ("compute", "flaky") else 4)
     # A deep prefetch would give one process all the long jobs, or fetch all the huge ones before the clock starts.
     prefetch = max(40, 2 * threads) if work.lengths else 10 if work.payload > 100_000 else max(10, 500 // work.queues)
     command = _peer(f"dramatiq {__name__}.dramatiq_app --processes 2 --threads {threads}")
@@ -84,8 +84,8 @@ BULLMQ = Contender(
 )  # fmt: skip
 DRAMATIQ = Contender(
     "Dramatiq", 11_000, _producer(_PYTHON, "dramatiq_app"), _dramatiq_pool, True,
-    "2 processes of 4 threads, prefetch 500 (one thread for jobs that compute; less prefetch for long or 1 MB jobs "
-    "and for each of many queues). "
+    "2 processes of 4 threads, prefetch 500 (one thread for jobs that compute or fail; less prefetch for long or 1 MB "
+    "jobs and for each of many queues). "
     "With one queue it polls at least every 10 ms. "
     "No middleware but retries: no time limits, no metrics. It has no bulk call.",
     "A dead worker's jobs, prefetched ones included, are requeued after its heartbeat times out. No history.",

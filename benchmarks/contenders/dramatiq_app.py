@@ -45,7 +45,7 @@ actors = [
         actor_name=TASK if queue == QUEUES[0] else f"{TASK}_{queue}",
         queue_name=queue,
         max_retries=WORK.attempts - 1,
-        min_backoff=max(1, int(WORK.backoff * 1000)),
+        min_backoff=int(WORK.backoff * 1000),
     )
     for queue in QUEUES
 ]
