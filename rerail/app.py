@@ -3,7 +3,6 @@
 import inspect
 from collections.abc import Callable, Coroutine, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property, update_wrapper
-from itertools import batched
 from typing import TYPE_CHECKING, Any, ParamSpec, Protocol, TypeVar, Unpack, overload
 
 from rerail.checks import positive_seconds
@@ -15,7 +14,7 @@ from rerail.info import JobInfo, State
 from rerail.job import Job
 from rerail.names import check_name
 from rerail.options import Options, checked
-from rerail.task import OutgoingJob, Prepared, Task
+from rerail.task import OutgoingJob, Prepared, Task, bundles
 
 # Defining tasks needs none of these, so they are imported where they are used.
 if TYPE_CHECKING:
@@ -32,8 +31,6 @@ C = TypeVar("C", bound=type)
 Hook = TypeVar("Hook", bound=Callable[[], object])
 EnqueueHook = TypeVar("EnqueueHook", bound=Callable[[OutgoingJob], object])
 F = TypeVar("F", bound=Callable[..., object])
-
-_SEND_AT_ONCE = 1000
 
 
 class _TaskDecorator(Protocol):
@@ -192,12 +189,12 @@ class App:
         return hook
 
     def enqueue_many(self, jobs: Iterable[Prepared[Any]]) -> list[Job[Any]]:
-        """Send prepared jobs of any tasks, a thousand at a time. If it raises, the earlier ones have been sent."""
-        return [Job(self, id) for some in batched(jobs, _SEND_AT_ONCE) for id in self.sender.send(some)]
+        """Send prepared jobs of any tasks, a bundle at a time. If it raises, the earlier ones have been sent."""
+        return [Job(self, id) for some in bundles(jobs) for id in self.sender.send(some)]
 
     async def aenqueue_many(self, jobs: Iterable[Prepared[Any]]) -> list[Job[Any]]:
         await self.aload()
-        return [Job(self, id) for some in batched(jobs, _SEND_AT_ONCE) for id in await self.sender.asend(some)]
+        return [Job(self, id) for some in bundles(jobs) for id in await self.sender.asend(some)]
 
     def job(self, id: str) -> Job[Any]:
         return Job(self, id)

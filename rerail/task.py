@@ -1,7 +1,7 @@
 """A task's handle: what application code calls to enqueue jobs."""
 
 import sys
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Generic, ParamSpec, Self, TypeVar, Unpack
 
@@ -17,6 +17,8 @@ if TYPE_CHECKING:
 P = ParamSpec("P")
 R = TypeVar("R")
 T = TypeVar("T")
+
+_BUNDLE_JOBS, _BUNDLE_BYTES = 1000, 1 << 19
 AnyTask = TypeVar("AnyTask", bound="Task[..., Any, Any]")
 
 
@@ -59,6 +61,21 @@ class Prepared(Generic[T]):
 
     def __repr__(self) -> str:
         return f"<Prepared {self.id}>"
+
+
+def bundles(jobs: Iterable[Prepared[Any]]) -> Iterator[list[Prepared[Any]]]:
+    """As many as to send together. However many and large the jobs are, few are in memory at once."""
+    bundle, size = [], 0
+    for job in jobs:
+        if type(job) is not Prepared:
+            raise TypeError(f"enqueue_many takes what task.prepare(...) returns, not {type(job).__name__}")
+        bundle.append(job)
+        size += len(job.body)
+        if size > _BUNDLE_BYTES or len(bundle) == _BUNDLE_JOBS:
+            yield bundle
+            bundle, size = [], 0
+    if bundle:
+        yield bundle
 
 
 class Task(Generic[P, R, T]):

@@ -1,6 +1,7 @@
 """Sending prepared jobs."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
+from itertools import batched
 from typing import Protocol
 
 from rerail.errors import RedisRefused, RedisUnavailable
@@ -9,12 +10,12 @@ from rerail.store.calls import Op, Word, all_of
 from rerail.store.records import INLINE_BYTES, job_id
 from rerail.store.store import Store, is_unopened
 
-# What one script takes on, to hold Redis for a few milliseconds at most.
-_MOST_PLAIN, _MOST_WITH_OPTIONS, _MOST_BYTES = 1000, 250, 1 << 20
+_MOST_WITH_OPTIONS = 250
+"""For one script, to hold Redis for a few milliseconds at most. A whole bundle of plain jobs does that too."""
 
 
 class Sender(Protocol):
-    """Both return each job's id, or that of the job that holds its key."""
+    """Both take one bundle, and return each job's id, or that of the job that holds its key."""
 
     def send(self, jobs: Sequence[Sendable]) -> list[str]: ...
     async def asend(self, jobs: Sequence[Sendable]) -> list[str]: ...
@@ -41,12 +42,9 @@ class RedisSender:
 
 
 def enqueue(store: Store, jobs: Sequence[Sendable]) -> Op[list[str]]:
-    try:
-        queues = {job.queue for job in jobs if job.uid}
-    except AttributeError as error:
-        raise TypeError(f"enqueue_many takes what task.prepare(...) returns, not {type(error.obj).__name__}") from None
     if len(jobs) == 1:
         return _add(store, jobs)
+    queues = {job.queue for job in jobs}
     return _add_in_order(store, jobs) if len(queues) == 1 else _add_to_several(store, jobs)
 
 
@@ -60,21 +58,12 @@ def _add_to_several(store: Store, jobs: Sequence[Sendable]) -> Op[list[str]]:
 
 
 def _add_in_order(store: Store, jobs: Sequence[Sendable]) -> Op[list[str]]:
+    if not any([job.options for job in jobs]):  # noqa: C419 (a list is quicker)
+        return (yield from _add(store, jobs))
     ids = []
-    for some in _portions(jobs):
+    for some in batched(jobs, _MOST_WITH_OPTIONS):
         ids += yield from _add(store, some)
     return ids
-
-
-def _portions(jobs: Sequence[Sendable]) -> Iterator[Sequence[Sendable]]:
-    most = _MOST_WITH_OPTIONS if any([job.options for job in jobs]) else _MOST_PLAIN  # noqa: C419 (a list is quicker)
-    start = size = 0
-    for end, job in enumerate(jobs):
-        if end - start == most or size > _MOST_BYTES:
-            yield jobs[start:end]
-            start, size = end, 0
-        size += len(job.body)
-    yield jobs[start:]
 
 
 def _add(store: Store, jobs: Sequence[Sendable]) -> Op[list[str]]:

@@ -20,7 +20,7 @@ from rerail.info import Outcome
 from rerail.retry import Defer
 from rerail.store.bodies import Sendable
 from rerail.store.leases import Note
-from rerail.store.records import STAMP, split_id, split_record, task_header, task_name
+from rerail.store.records import STAMP, job_id, split_id, split_record, task_header, task_name
 from rerail.task import Prepared
 from rerail.testing.loop import BlockLoop
 from rerail.worker.attempt import Performer
@@ -135,14 +135,13 @@ class Testing:
         return self.send(jobs)
 
     def _read(self, job: Sendable) -> EnqueuedJob:
-        if not isinstance(job, Prepared):
-            raise TypeError(f"enqueue_many takes what task.prepare(...) returns, not {type(job).__name__}")
         record = STAMP.pack(time.time()) + job.body
         _, header, payload = split_record(record)
         args, kwargs, extra = self._app.codec.decode_call(payload)
         options = (extra or {}) | (unpackb(job.options) if job.options else {})
         meta = options.pop("meta", None) or {}
-        return EnqueuedJob(job.id, task_name(header), job.queue, tuple(args), kwargs, meta, options, record)
+        id = job_id(job.queue, job.uid)
+        return EnqueuedJob(id, task_name(header), job.queue, tuple(args), kwargs, meta, options, record)
 
     def _lease(self, job: EnqueuedJob, attempt: int) -> Run:
         definition = self._app.definitions.get(job.task)

@@ -85,6 +85,23 @@ def test_enqueue_many_takes_any_tasks_and_any_length_and_keeps_their_order(m):
     assert list(m.app.jobs(state="dead")) == m.app.enqueue_many([]) == []
 
 
+def test_enqueue_many_sends_large_jobs_before_it_asks_for_more(m):
+    stored = []
+
+    def large():
+        for _ in range(3):
+            yield m.send.prepare("x" * 1_000_000)
+            stored.append(counts(m.app)["waiting"])
+
+    m.app.enqueue_many(large())
+    assert stored == [1, 2, 3]
+
+
+def test_enqueue_many_refuses_a_job_that_is_already_sent(m):
+    with pytest.raises(TypeError, match=r"takes what task\.prepare\(\.\.\.\) returns, not Job"):
+        m.app.enqueue_many([m.send.enqueue(1)])
+
+
 def test_producer_without_the_code_enqueues_by_name(project, m):
     project.start()
     job = App(project.url).task_named("jobs.send", queue="other").enqueue("ann", subject="Yo")
