@@ -4,7 +4,7 @@ from typing import Any
 
 from rerail.errors import RedisUnavailable
 from rerail.store.calls import Call
-from rerail.store.connection import pack
+from rerail.store.connection import pack, pack_bulky
 from rerail.store.url import Node
 
 ASK_FOR_REPLICAS = pack(("INFO", "replication"))
@@ -25,7 +25,7 @@ class Parcel:
 
     def __init__(self, call: Call, durable: bool) -> None:
         self.call = call
-        self.data: bytes = pack(call.command)
+        self.data: bytes = pack_bulky(call.command) if call.bulky else pack(call.command)
         self.durable = durable
         self.replicas = 0
         self.with_source = False

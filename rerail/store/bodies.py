@@ -8,7 +8,8 @@ from rerail.store.calls import Call, Op, Word
 from rerail.store.records import INLINE_BYTES, STAMP
 from rerail.store.store import Store
 
-_UNCLAIMED_TTL = 600
+_UNCLAIMED_TTL = b"600"
+_BULKY_BYTES = 1 << 17
 _NO_OPTIONS = b"\x80"  # an empty map: a detached job isn't plain
 
 
@@ -30,7 +31,8 @@ def stage(store: Store, jobs: Sequence[Sendable]) -> Op[list[Word]]:
             words += job.uid, body, job.options
         else:
             words += job.uid, body[: 1 + body[0]], job.options or _NO_OPTIONS
-            calls.append(Call(prefix, (b"SET", _key(prefix, job.uid.encode()), body, b"NX", b"EX", _UNCLAIMED_TTL)))
+            command = b"SET", _key(prefix, job.uid.encode()), body, b"NX", b"EX", _UNCLAIMED_TTL
+            calls.append(Call(prefix, command, bulky=len(body) > _BULKY_BYTES))
     for reply in (yield calls) if calls else ():
         if isinstance(reply, RerailError):
             raise reply

@@ -35,6 +35,8 @@ class Call:
 
     From Redis 7.2, WAIT covers only what its own connection wrote, so the script must write even when it is sent again.
     """
+    bulky: bool = False
+    """Its words are all bytes, and one is large."""
 
 
 class Pause(NamedTuple):

@@ -12,6 +12,7 @@ from weakref import WeakSet
 
 import hiredis
 import redis
+from redis.connection import PythonRespSerializer
 
 from rerail.errors import RedisRefused
 from rerail.store.calls import Word
@@ -23,6 +24,12 @@ KEEPALIVE = {socket.TCP_KEEPIDLE: 15, socket.TCP_KEEPINTVL: 5, socket.TCP_KEEPCN
 WOULD_BLOCK = (BlockingIOError, ssl.SSLWantReadError, ssl.SSLWantWriteError)
 
 pack: Any = hiredis.pack_command
+_python_packer: Any = PythonRespSerializer(READ_SIZE, encode=bytes)
+
+
+def pack_bulky(command: tuple[Word, ...]) -> bytes:
+    """Copies a large word once, where hiredis copies it several times. Every word must be bytes."""
+    return b"".join(_python_packer.pack(*command))
 
 
 class Stale(ConnectionError):
