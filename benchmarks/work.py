@@ -18,7 +18,7 @@ class Work:
     payload: int = 0
     """Bytes of text in a second argument."""
     option: str = ""
-    """key, priority, circuit, rate or max_running; or hourly, for a second task that its rate holds back."""
+    """key, priority, circuit, rate or max_running; hourly, for a second task that its rate holds back; or latency."""
     attempts: int = 20
     backoff: float = 0
     """Seconds before the first retry; it doubles from there."""

@@ -86,7 +86,7 @@ DRAMATIQ = Contender(
     "Dramatiq", 11_000, _producer(_PYTHON, "dramatiq_app"), _dramatiq_pool, True,
     "2 processes of 4 threads, prefetch 500 (one thread for jobs that compute or fail; less prefetch for long or 1 MB "
     "jobs and for each of many queues). "
-    "With one queue it polls at least every 10 ms. "
+    "For pick-up and lateness it polls at least every 10 ms. "
     "No middleware but retries: no time limits, no metrics. It has no bulk call.",
     "A dead worker's jobs, prefetched ones included, are requeued after its heartbeat times out. No history.",
 )  # fmt: skip

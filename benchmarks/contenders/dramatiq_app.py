@@ -23,13 +23,13 @@ else:
 
 
 class EagerBroker(RedisBroker):
-    """An idle consumer would sleep for up to a second between polls, and a short trial would measure that sleep."""
+    """An idle consumer would sleep for up to a second between polls. Polling this often slows a drain."""
 
     def consume(self, queue_name: str, prefetch: int = 1, timeout: int = 0) -> Any:
         return super().consume(queue_name, prefetch, timeout=10)
 
 
-broker = (EagerBroker if WORK.queues == 1 else RedisBroker)(client=client, middleware=[Retries()])
+broker = (EagerBroker if WORK.option == "latency" else RedisBroker)(client=client, middleware=[Retries()])
 if WORK.kind == "result":
     broker.add_middleware(Results(backend=RedisBackend(client=client), store_results=True))
 dramatiq.set_broker(broker)

@@ -3,7 +3,7 @@
 from functools import partial
 
 from benchmarks.contenders import BULLMQ, CELERY, DRAMATIQ, EVERYONE, HUEY, RQ, TASKIQ
-from benchmarks.probes import EMPTY, drain, enqueue, lateness, percentile, start_idle
+from benchmarks.probes import drain, enqueue, lateness, percentile, start_idle
 from benchmarks.table import Figures, Measurement, Row, at_least, at_most, beats
 from benchmarks.trial import Stage
 from benchmarks.work import Work
@@ -15,7 +15,7 @@ CRASH_SAFE = tuple(peer for peer in PEERS if peer.crash_safe)
 
 def latency(stage: Stage) -> Figures:
     count = stage.size(300, least=20)
-    with stage.trial(EMPTY, 10 + 2 * count) as trial:
+    with stage.trial(Work(option="latency"), 10 + 2 * count) as trial:
         jobs = start_idle(trial)
         pick_up = lateness(trial, jobs[:count])
         figures = {"p50": percentile(pick_up, 0.5), "p99": percentile(pick_up, 0.99)}
