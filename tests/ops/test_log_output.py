@@ -94,10 +94,10 @@ def test_a_signal_handler_that_raises_leaves_the_record_whole_and_the_lock_free(
             raise TimeoutError
         def interrupt():
             wait_until_stderr_is_full()
-            signal.pthread_kill(threading.main_thread().ident, signal.SIGALRM)
+            os.kill(os.getppid(), signal.SIGALRM)
             print(flush=True)
         signal.signal(signal.SIGALRM, limit)
-        threading.Thread(target=interrupt).start()
+        fork(interrupt)
         try:
             while True:
                 log.warning("big", text="x" * 30_000)
