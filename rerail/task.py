@@ -126,11 +126,9 @@ class Task(Generic[P, R, T]):
 
     def encode(self, args: tuple[Any, ...], kwargs: dict[str, Any], extra: dict[str, Any] | None) -> bytes:
         """The body of a job, as the store takes it."""
-        app, signature = self.app, self._signature
-        if self._options.flaw:  # as check_call, without the cost of a call
-            raise ValueError(self._options.flaw)
-        signature.check(args, kwargs)
-        payload = app.codec.encode_call(args, kwargs, extra, signature.names)
+        app = self.app
+        self.check_call(args, kwargs)
+        payload = app.codec.encode_call(args, kwargs, extra, self._signature.names)
         if len(payload) > app.settings.max_payload:
             raise PayloadTooLarge(
                 f"The arguments of task {self.name!r} take {len(payload):,} bytes, and max_payload is "

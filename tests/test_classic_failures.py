@@ -9,6 +9,7 @@ import pytest
 from rerail.store.scripts import script
 from tests.chaos.faults import WRONG_CLOCK
 from tests.ops.support import wait_gone
+from tests.support.history import outcomes
 from tests.support.project import RERAIL, Pool
 from tests.support.proxy import Proxy
 from tests.support.waiting import wait_for, wait_state
@@ -48,10 +49,6 @@ def swallow(then):
             if then == "returns":
                 return
 """
-
-
-def outcomes(job):
-    return [attempt.outcome for attempt in job.info().attempts]
 
 
 def test_stop_between_the_lease_and_the_start_hands_the_job_back(project, redis):

@@ -6,6 +6,7 @@ import signal
 from tests.support.waiting import wait_for
 
 METRICS = "127.0.0.1:0"
+ONCE = "App(task_defaults={'retry': Retry(max_attempts=1)})"
 
 HELD = """
 @app.task(retry=Retry(base_delay=0))
@@ -19,10 +20,6 @@ def held(name):
 def quick(n):
     note("quick", n=n)
 """
-
-
-def outcomes(job):
-    return [attempt.outcome for attempt in job.info().attempts]
 
 
 def waits(job):

@@ -7,7 +7,8 @@ from textwrap import dedent
 import pytest
 
 from rerail.worker.batch_size import MOST_PLAIN
-from tests.engine.common import HELD, counts, outcomes, wait_counts
+from tests.engine.common import HELD, counts, wait_counts
+from tests.support.history import outcomes
 from tests.support.proxy import Proxy
 from tests.support.waiting import wait_for, wait_state
 

@@ -6,7 +6,8 @@ from textwrap import dedent
 import pytest
 
 from rerail.store import fleet
-from tests.engine.common import HELD, METRICS, counts, kill, outcomes, wait_counts
+from tests.engine.common import HELD, METRICS, counts, kill, wait_counts
+from tests.support.history import outcomes
 from tests.support.waiting import wait_for, wait_state
 
 

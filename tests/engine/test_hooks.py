@@ -2,9 +2,9 @@
 
 import pytest
 
+from tests.engine.common import ONCE
 from tests.support.waiting import wait_state
 
-ONCE = "App(task_defaults={'retry': Retry(max_attempts=1)})"
 either_worker = pytest.mark.parametrize("concurrency", [1, 4])
 
 

@@ -5,10 +5,9 @@ import signal
 
 import pytest
 
-from tests.engine.common import outcomes, wait_counts
+from tests.engine.common import ONCE, wait_counts
+from tests.support.history import outcomes
 from tests.support.waiting import wait_state
-
-ONCE = "App(task_defaults={'retry': Retry(max_attempts=1)})"
 
 
 def test_def_task_that_closes_its_event_loop_leaves_the_workers_alone(project):

@@ -11,7 +11,8 @@ from rerail.settings import Settings
 from rerail.store.policies import retention_for
 from rerail.store.server import Server
 from rerail.worker.reports import MAX_ERROR, MAX_TRACEBACK
-from tests.engine.common import outcomes, wait_attempts, waits
+from tests.engine.common import wait_attempts, waits
+from tests.support.history import outcomes
 from tests.support.waiting import wait_state
 
 PAGE = (Path(__file__).parents[2] / "docs" / "retries.md").read_text()

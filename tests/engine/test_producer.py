@@ -9,7 +9,8 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from rerail import App, JobFailed, JobNotFound, RerailError, Retry
-from tests.engine.common import counts, outcomes
+from tests.engine.common import counts
+from tests.support.history import outcomes
 from tests.support.servers import Server
 from tests.support.waiting import wait_state
 

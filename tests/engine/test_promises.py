@@ -19,7 +19,8 @@ from rerail import App
 from rerail.scheduler.chores import Chores
 from rerail.store.policies import Retention
 from rerail.store.scripts import script
-from tests.engine.common import HELD, METRICS, counts, kill, outcomes, wait_attempts, wait_counts
+from tests.engine.common import HELD, METRICS, counts, kill, wait_attempts, wait_counts
+from tests.support.history import outcomes
 from tests.support.proxy import Proxy
 from tests.support.waiting import wait_for, wait_state
 

@@ -5,7 +5,8 @@ from datetime import UTC, datetime
 import pytest
 
 from rerail import JobFailed, ResultUnavailable, Retry
-from tests.engine.common import METRICS, counts, outcomes, wait_attempts, wait_counts, waits
+from tests.engine.common import METRICS, counts, wait_attempts, wait_counts, waits
+from tests.support.history import outcomes
 from tests.support.waiting import wait_for, wait_state
 
 either_worker = pytest.mark.parametrize("concurrency", [1, 4])

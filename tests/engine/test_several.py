@@ -4,7 +4,8 @@ from textwrap import dedent
 
 import pytest
 
-from tests.engine.common import HELD, counts, outcomes, wait_counts
+from tests.engine.common import HELD, counts, wait_counts
+from tests.support.history import outcomes
 from tests.support.waiting import wait_for, wait_state
 
 BOTH = (

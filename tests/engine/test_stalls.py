@@ -6,7 +6,8 @@ import signal
 import pytest
 
 from rerail.supervisor.state import MOST_PER_SLOT
-from tests.engine.common import HELD, outcomes
+from tests.engine.common import HELD
+from tests.support.history import outcomes
 from tests.support.waiting import wait_for, wait_state
 
 BLOCKERS = (

@@ -44,10 +44,6 @@ needs_namespaces = pytest.mark.skipif(
 )
 
 
-def outcomes(job):
-    return [attempt.outcome for attempt in job.info().attempts]
-
-
 def is_gone(pid):
     with suppress(psutil.NoSuchProcess):
         return psutil.Process(pid).status() == psutil.STATUS_ZOMBIE

@@ -4,7 +4,8 @@ from collections import Counter
 
 import pytest
 
-from tests.ops.support import ANY_PORT, TASKS, outcomes, wait_gone
+from tests.ops.support import ANY_PORT, TASKS, wait_gone
+from tests.support.history import outcomes
 from tests.support.waiting import wait_for, wait_state
 
 LIMITED = f"""{TASKS}

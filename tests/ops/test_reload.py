@@ -22,13 +22,13 @@ from tests.ops.support import (
     TASKS,
     VERSIONS,
     make_release,
-    outcomes,
     reload,
     switch,
     wait_gone,
     wait_workers,
     worker_pids,
 )
+from tests.support.history import outcomes
 from tests.support.project import RERAIL, Pool
 from tests.support.waiting import wait_for, wait_state
 

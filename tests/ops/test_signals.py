@@ -9,16 +9,8 @@ import psutil
 import pytest
 
 from rerail.supervisor import signals
-from tests.ops.support import (
-    IN_NAMESPACES,
-    TASKS,
-    is_gone,
-    needs_namespaces,
-    outcomes,
-    wait_gone,
-    wait_workers,
-    worker_pids,
-)
+from tests.ops.support import IN_NAMESPACES, TASKS, is_gone, needs_namespaces, wait_gone, wait_workers, worker_pids
+from tests.support.history import outcomes
 from tests.support.project import RERAIL, Pool
 from tests.support.waiting import wait_for, wait_state
 

@@ -6,7 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from tests.ops.support import VERSIONS, make_release, needs_namespaces, outcomes, switch
+from tests.ops.support import VERSIONS, make_release, needs_namespaces, switch
+from tests.support.history import outcomes
 from tests.support.project import json_lines
 from tests.support.waiting import wait_for, wait_state
 

@@ -197,7 +197,3 @@ class Worker:
 
     def release(self):
         self.rig.run(leases.release(self.rig.store, self.rig.queue, self.owner))
-
-
-def outcomes(job):
-    return [attempt.outcome for attempt in job.info().attempts]

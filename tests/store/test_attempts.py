@@ -5,7 +5,8 @@ from itertools import pairwise
 import pytest
 
 from rerail import Retry
-from tests.store.rig import FAILED, on_every_topology, outcomes
+from tests.store.rig import FAILED, on_every_topology
+from tests.support.history import outcomes
 
 pytestmark = on_every_topology
 

@@ -11,7 +11,8 @@ from rerail.overview import Filter
 from rerail.store import upkeep
 from rerail.store.policies import Retention
 from tests.store.audit import audit
-from tests.store.rig import FAILED, Rig, outcomes
+from tests.store.rig import FAILED, Rig
+from tests.support.history import outcomes
 from tests.support.servers import Server
 
 MANY = 10_000  # more than Lua's unpack takes

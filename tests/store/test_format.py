@@ -8,7 +8,7 @@ from rerail.store import fleet, upkeep
 from rerail.store.scripts import FORMAT
 from tests.store import data_set
 from tests.store.audit import dump
-from tests.store.rig import outcomes
+from tests.support.history import outcomes
 
 
 @pytest.fixture(params=range(1, FORMAT + 1))

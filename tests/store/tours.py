@@ -7,7 +7,8 @@ from rerail import Circuit, Rate, Retry
 from rerail.info import Outcome
 from rerail.overview import Filter, PoolInfo
 from rerail.store import fleet, leases, upkeep
-from tests.store.rig import FAILED, outcomes
+from tests.store.rig import FAILED
+from tests.support.history import outcomes
 from tests.support.servers import eventually
 
 SOON = Retry(max_attempts=2, base_delay=0.01, jitter=0)
