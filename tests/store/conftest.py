@@ -3,7 +3,7 @@ import pytest
 from rerail.store import leases
 from tests.store.audit import audit
 from tests.store.rig import PREFIX, Rig, TimedStore
-from tests.support.servers import TOPOLOGIES, AclServer, ClusterSet, SentinelSet
+from tests.support.servers import TOPOLOGIES, AclServer, flush, primary_of
 
 # What the tests, their clock and the audit use. The tours run with the documented rule alone.
 RIG_COMMANDS = ("+incr", "+keys", "+pexpireat", "+ttl", "+type")
@@ -21,16 +21,13 @@ def topology(request):
 @pytest.fixture
 def store_server(topology):
     """The primary that has the rig's queue."""
-    if isinstance(topology, ClusterSet):
-        return topology.owner(PREFIX)
-    return topology.primary if isinstance(topology, SentinelSet) else topology
+    return primary_of(topology, PREFIX)
 
 
 @pytest.fixture
-def rig(topology, store_server, monkeypatch):
+def rig(topology, monkeypatch):
     """On a clock that the test moves. Whatever the test did, the keys must agree at its end."""
-    for server in topology.primaries if isinstance(topology, ClusterSet) else [store_server]:
-        server.ask("FLUSHALL")
+    flush(topology)
     rig = Rig(topology.url, TimedStore)
     monkeypatch.setattr(leases, "time", rig.store)
     yield rig

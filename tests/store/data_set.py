@@ -14,7 +14,7 @@ from rerail import Circuit, Rate, Retry
 from rerail.store import leases, upkeep
 from rerail.store.scripts import FORMAT
 from tests.store.rig import FAILED, Rig, TimedStore
-from tests.support.servers import Server
+from tests.support.servers import Server, primary_of
 
 FOLDER = Path(__file__).parent / "data"
 
@@ -60,9 +60,10 @@ def commands(client):
                 yield from (("XADD", key, id, *fields.popitem()) for id, fields in client.xrange(key))
 
 
-def load(path, server):
+def load(path, topology):
     for line in path.read_text().splitlines():
-        server.ask(*ast.literal_eval(line))
+        command = ast.literal_eval(line)
+        primary_of(topology, command[1]).ask(*command)
 
 
 if __name__ == "__main__":

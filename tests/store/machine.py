@@ -12,6 +12,7 @@ from rerail.store.calls import together
 from tests.store.audit import LASTING, audit, dump
 from tests.store.model import FINISHED, Job, Model
 from tests.store.rig import FAILED, QUEUE, Rig
+from tests.support.servers import flush
 
 COOLDOWN = 4
 LONGEST_RUN = 11 * COOLDOWN  # the model's circuits, unlike the store's, are never forgotten
@@ -68,10 +69,10 @@ def pick(items, index):
 class Machine(RuleBasedStateMachine):
     """Any call may be sent twice, as after a lost reply. The model takes each step once."""
 
-    def __init__(self, server, make_store, use_clock):
+    def __init__(self, topology, make_store, use_clock):
         super().__init__()
-        server.ask("FLUSHALL")
-        rig = self.rig = Rig(server.url, make_store)
+        flush(topology)
+        rig = self.rig = Rig(topology.url, make_store)
         use_clock(rig.store)
         mourn = rig.task("mourn", queue="elsewhere")
         self.tasks = {name: rig.task(name, on_dead=mourn, **options) for name, options in TASKS.items()}

@@ -11,12 +11,14 @@ from rerail.overview import Filter
 from rerail.store import upkeep
 from rerail.store.policies import Retention
 from tests.store.audit import audit
-from tests.store.rig import FAILED, Rig
+from tests.store.rig import FAILED, Rig, on_every_topology
 from tests.support.history import outcomes
-from tests.support.servers import Server
+from tests.support.servers import flush
 
 MANY = 10_000  # more than Lua's unpack takes
 MOST_COMMANDS = 8000
+
+pytestmark = on_every_topology
 
 
 @pytest.fixture
@@ -128,23 +130,24 @@ def test_listing_misses_nothing_while_listed_jobs_leave(rig, state):
     assert sorted(listed) == sorted(ids)
 
 
-def test_full_redis_refuses_new_jobs_and_lets_the_others_finish():
-    with Server() as server:
-        rig = Rig(server.url)
-        task, worker = rig.task(max_running=5), rig.worker()
-        jobs = [task.enqueue() for _ in range(4)]
-        leased = worker.lease(2)
-        server.ask("CONFIG", "SET", "maxmemory", 1)
-        for refused in (task, task.using(key="k", delay=1)):
-            with pytest.raises(RedisFull):
-                refused.enqueue()
-        rig.heartbeat()
-        worker.end(leased[0], result=rig.app.codec.encode("done"))
-        worker.end(leased[1], FAILED | {"delay": 600})
-        rig.promote(), rig.reclaim(), rig.run(upkeep.trim(rig.store, rig.queue, Retention(0, 0, 0)))
-        assert worker.work() == [jobs[2].id]
-        jobs[3].delete()
-        assert [outcomes(job) for job in jobs[:3]] == [["succeeded"], ["failed"], ["succeeded"]]
-        assert {info.id for info in rig.app.jobs()} == {job.id for job in jobs[:3]}
-        assert rig.counts() == {"succeeded": 2, "retrying": 1}
-        audit(rig.store, rig.queue)
+def test_full_redis_refuses_new_jobs_and_lets_the_others_finish(topology, store_server, request):
+    request.addfinalizer(lambda: store_server.ask("CONFIG", "SET", "maxmemory", 0))
+    flush(topology)
+    rig = Rig(topology.url)
+    task, worker = rig.task(max_running=5), rig.worker()
+    jobs = [task.enqueue() for _ in range(4)]
+    leased = worker.lease(2)
+    store_server.ask("CONFIG", "SET", "maxmemory", 1)
+    for refused in (task, task.using(key="k", delay=1)):
+        with pytest.raises(RedisFull):
+            refused.enqueue()
+    rig.heartbeat()
+    worker.end(leased[0], result=rig.app.codec.encode("done"))
+    worker.end(leased[1], FAILED | {"delay": 600})
+    rig.promote(), rig.reclaim(), rig.run(upkeep.trim(rig.store, rig.queue, Retention(0, 0, 0)))
+    assert worker.work() == [jobs[2].id]
+    jobs[3].delete()
+    assert [outcomes(job) for job in jobs[:3]] == [["succeeded"], ["failed"], ["succeeded"]]
+    assert {info.id for info in rig.app.jobs()} == {job.id for job in jobs[:3]}
+    assert rig.counts() == {"succeeded": 2, "retrying": 1}
+    audit(rig.store, rig.queue)

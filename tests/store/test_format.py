@@ -8,12 +8,16 @@ from rerail.store import fleet, upkeep
 from rerail.store.scripts import FORMAT
 from tests.store import data_set
 from tests.store.audit import dump
+from tests.store.rig import on_every_topology
 from tests.support.history import outcomes
+from tests.support.servers import primary_of
+
+pytestmark = on_every_topology
 
 
 @pytest.fixture(params=range(1, FORMAT + 1))
-def jobs(request, rig, store_server):
-    data_set.load(data_set.FOLDER / f"format-{request.param}.txt", store_server)
+def jobs(request, rig, topology):
+    data_set.load(data_set.FOLDER / f"format-{request.param}.txt", topology)
     return {job.args[0]: job for job in rig.app.jobs()}
 
 
@@ -48,11 +52,12 @@ def test_stored_jobs_run_to_their_end(rig, jobs):
     assert rig.counts() == {}
 
 
-def test_data_of_a_later_format_is_refused_and_left_alone(rig, store_server):
+def test_data_of_a_later_format_is_refused_and_left_alone(rig, topology):
     task, worker = rig.task(), rig.worker()
     job = task.enqueue()
     for queue in (rig.queue, "@"):
-        store_server.ask("SET", rig.store.prefix(queue) + b"format", FORMAT + 1)
+        key = rig.store.prefix(queue) + b"format"
+        primary_of(topology, key).ask("SET", key, FORMAT + 1)
     before = dump(rig.store, rig.queue)
     for use in (task.enqueue, job.info, job.delete, worker.lease, rig.promote, rig.heartbeat, rig.publish):
         with pytest.raises(FormatTooNew):

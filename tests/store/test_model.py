@@ -13,7 +13,7 @@ from hypothesis.stateful import run_state_machine_as_test
 from rerail.store import leases, upkeep
 from rerail.store.calls import Call
 from tests.store.machine import Machine
-from tests.store.rig import TimedStore
+from tests.store.rig import TimedStore, on_every_topology
 
 RUNS = os.environ.get("MODEL_RUNS")
 SEARCH = settings(
@@ -77,16 +77,17 @@ class WithoutAtomicPromotion(Repeating):
 
 
 @pytest.fixture
-def search(store_server, monkeypatch):
+def search(topology, monkeypatch):
     def run(make_store, **options):
         def machine():
-            return Machine(store_server, make_store, lambda clock: monkeypatch.setattr(leases, "time", clock))
+            return Machine(topology, make_store, lambda clock: monkeypatch.setattr(leases, "time", clock))
 
         run_state_machine_as_test(machine, settings=settings(SEARCH, **options))
 
     return run
 
 
+@on_every_topology
 def test_scripts_behave_as_the_model_does(search):
     search(Repeating)
 

@@ -268,6 +268,17 @@ class ClusterSet(_Group):
         return listed == [1 + self._with_replicas] * 3 and b"cluster_state:ok" in server.ask("CLUSTER", "INFO")
 
 
+def primary_of(topology, key):
+    if isinstance(topology, ClusterSet):
+        return topology.owner(key)
+    return topology.primary if isinstance(topology, SentinelSet) else topology
+
+
+def flush(topology):
+    for server in topology.primaries if isinstance(topology, ClusterSet) else [primary_of(topology, b"")]:
+        server.ask("FLUSHALL")
+
+
 TOPOLOGIES = {
     "standalone": Server,
     "unix": UnixServer,
