@@ -22,7 +22,7 @@ def test_async_middleware_around_a_def_task_is_one_asyncio_task_that_a_stop_canc
 
         async def hang_if(here):
             try:
-                await ahold("never") if here else None
+                await asyncio.Future() if here else None  # one that polls may be running when the stop comes
             except asyncio.CancelledError:
                 note("cancelled")
                 raise

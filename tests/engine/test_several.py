@@ -15,7 +15,7 @@ BOTH = (
 async def aheld(name):
     note("started", name=name)
     try:
-        await ahold(name)
+        await (asyncio.Future() if name == "never" else ahold(name))  # one that polls may be running at a stop
     except asyncio.CancelledError:
         await asyncio.sleep(0)
         note("cleaned up")
